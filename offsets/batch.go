@@ -1,0 +1,114 @@
+package offsets
+
+import (
+	"fmt"
+	"time"
+
+	"sluice/shard"
+)
+
+// BatchID identifies a batch. It is the value of the _batch column.
+type BatchID uint64
+
+// Batch is a planned batch: all that another worker needs to finish it.
+type Batch struct {
+	ID   BatchID `json:"id,string"`
+	Lane string  `json:"lane"`
+	// Parts is sorted by key, with one part for each partition.
+	Parts   []Part `json:"parts"`
+	Records int64  `json:"records"`
+	Bytes   int64  `json:"bytes"`
+	// MultiRow says that some message held several rows.
+	MultiRow bool `json:"multi_row,omitempty"`
+	// Reload says that some of these records were loaded before, so that they
+	// may have dead letters already.
+	Reload    bool          `json:"reload,omitempty"`
+	Routing   shard.Routing `json:"routing"`
+	Deadline  time.Duration `json:"deadline_ns"`
+	PlannedAt time.Time     `json:"planned_at"`
+	Attempt   Attempt       `json:"attempt"`
+}
+
+// Part is one partition's share of a batch.
+type Part struct {
+	Range
+	Records int64 `json:"records"`
+	// Epoch and TimestampMs belong to the part's last record.
+	Epoch       int32 `json:"epoch"`
+	TimestampMs int64 `json:"timestamp_ms,omitempty"`
+}
+
+// Ranges lists the batch's ranges.
+func (b *Batch) Ranges() []Range {
+	ranges := make([]Range, len(b.Parts))
+	for i, p := range b.Parts {
+		ranges[i] = p.Range
+	}
+	return ranges
+}
+
+func (b *Batch) String() string { return fmt.Sprintf("batch %d (%s)", b.ID, Describe(b.Ranges())) }
+
+// Attempt is a run of tries at a batch that share their tokens.
+type Attempt struct {
+	Number int  `json:"number"`
+	Send   Send `json:"send"`
+	// Worker began the attempt, at the server's time StartedAt.
+	Worker    string    `json:"worker"`
+	StartedAt time.Time `json:"started_at"`
+	// Helper is the last other worker to take the attempt up, at HelpedAt. While
+	// it is empty, none but Worker can have sent anything under these tokens.
+	Helper   string    `json:"helper,omitempty"`
+	HelpedAt time.Time `json:"helped_at,omitzero"`
+	// Columns names the columns that are sent.
+	Columns []string `json:"columns"`
+	// Placement hashes what decides a row's shard, table partition or rejection.
+	Placement uint64 `json:"placement,string"`
+	// Gauges has one reading for each shard, from before the attempt began.
+	Gauges []Gauge `json:"gauges"`
+}
+
+// Send says which of a batch's records an attempt writes, and where.
+type Send string
+
+const (
+	// SendAll sends every row.
+	SendAll Send = "all"
+	// SendMissing looks in the table first, and sends the rows that it lacks.
+	SendMissing Send = "missing"
+	// SendLetters sends no row: a person chose to dead-letter the batch.
+	SendLetters Send = "letters"
+)
+
+// Gauge is a reading of how much one shard's tables can have forgotten.
+type Gauge struct {
+	Shard string `json:"shard"`
+	// Now and Booted are the server's own times. Booted is good to BootSlack.
+	Now    time.Time `json:"now"`
+	Booted time.Time `json:"booted"`
+	// Release is the server's feature release, such as "26.7".
+	Release string `json:"release"`
+	// Windows has one member for each table that keeps tokens: the target, and
+	// the targets of its views, however deep.
+	Windows []Window `json:"windows"`
+}
+
+// BootSlack is how far two readings of one boot time may differ. The server
+// gives its time and its uptime in whole seconds.
+const BootSlack = time.Second
+
+// Window is one table's memory of tokens.
+type Window struct {
+	Table string `json:"table"`
+	// ID changes when the table is dropped and created again, or exchanged. It
+	// is the same on all of a shard's replicas.
+	ID         string `json:"id"`
+	Replicated bool   `json:"replicated,omitempty"`
+	// Blocks and Seconds are the window's size. Seconds is 0 where time does
+	// not matter.
+	Blocks  int64 `json:"blocks"`
+	Seconds int64 `json:"seconds,omitempty"`
+	// Counters holds how many block numbers were given out: for each table
+	// partition where the table is replicated, else one count, under "".
+	Counters map[string]int64 `json:"counters,omitempty"`
+}

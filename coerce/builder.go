@@ -20,9 +20,6 @@ type Options struct {
 	OnBadValue BadValueMode `envconfig:"ON_BAD_VALUE" default:"reject" oneof:"reject,default,halt" desc:"What a bad value does: dead-letter its message, store the type's zero or nearer border, or halt."`
 }
 
-// Format reads one kind of message.
-type Format interface{}
-
 // Codec is a format with its options. It is safe for concurrent use.
 type Codec struct {
 	format  Format
@@ -49,6 +46,11 @@ func (c *Codec) Fills(table []Column) ([]Column, error) { return table, nil }
 // NewBuilder returns a builder for columns that Fills gave, or some of them. It
 // is cheap: buffers grow with use.
 func (c *Codec) NewBuilder(columns []Column) (*Builder, error) { return nil, errors.ErrUnsupported }
+
+// Propose returns columns that would hold the fields of some sample records, in
+// the order of their first appearance. Messages that do not parse are left out, and
+// so are the columns that sluice fills. Its error is as that of Builder.Add.
+func (c *Codec) Propose(records []Record) ([]Column, error) { return nil, errors.ErrUnsupported }
 
 // Builder collects the rows of one batch. One goroutine uses it at a time.
 type Builder struct{}

@@ -1,0 +1,93 @@
+package value
+
+import "fmt"
+
+// The limits of one row.
+const (
+	MaxDepth  = 128
+	MaxValues = 1 << 20
+)
+
+// LimitError says that a row is past a limit.
+type LimitError string
+
+func (e LimitError) Error() string { return string(e) }
+
+// TooDeep is the error of a row that nests deeper than MaxDepth.
+func TooDeep() error {
+	return LimitError(fmt.Sprintf("the message nests more than %d levels deep", MaxDepth))
+}
+
+// TooMany is the error of a row that holds more than MaxValues.
+func TooMany() error {
+	return LimitError(fmt.Sprintf("a row holds more than %d values", MaxValues))
+}
+
+const (
+	firstChunk = 8
+	chunkSize  = 1024
+	keptChunks = 64
+	keptBytes  = 4 << 20
+)
+
+// Arena owns the values and the text of one row. Its zero value is ready.
+type Arena struct {
+	free   []Value
+	chunks [][]Value
+	next   int // the chunk after the one that free is in
+	handed int // the values in the chunks before next
+	bytes  []byte
+}
+
+// New returns a null.
+func (a *Arena) New() *Value {
+	if len(a.free) == 0 {
+		a.refill()
+	}
+	v := &a.free[0]
+	a.free = a.free[1:]
+	*v = Value{}
+	return v
+}
+
+func (a *Arena) refill() {
+	if a.next == len(a.chunks) {
+		a.chunks = append(a.chunks, make([]Value, min(max(a.handed, firstChunk), chunkSize)))
+	}
+	a.free = a.chunks[a.next]
+	a.handed += len(a.free)
+	a.next++
+}
+
+// Full says that the row holds more than MaxValues.
+func (a *Arena) Full() bool { return a.handed-len(a.free) > MaxValues }
+
+// Room returns n bytes, of any content, that are the caller's until Reset.
+func (a *Arena) Room(n int) []byte {
+	if cap(a.bytes)-len(a.bytes) < n {
+		a.bytes = make([]byte, 0, max(2*cap(a.bytes), n, 256))
+	}
+	at := len(a.bytes)
+	a.bytes = a.bytes[:at+n]
+	return a.bytes[at : at+n : at+n]
+}
+
+// Keep returns a copy of b that is good until Reset.
+func (a *Arena) Keep(b []byte) []byte {
+	out := a.Room(len(b))
+	copy(out, b)
+	return out
+}
+
+// Reset ends the life of all values and text.
+func (a *Arena) Reset() {
+	a.free, a.next, a.handed, a.bytes = nil, 0, 0, a.bytes[:0]
+}
+
+// Trim is Reset, and gives back the memory that a huge row took.
+func (a *Arena) Trim() {
+	a.Reset()
+	if len(a.chunks) > keptChunks || cap(a.bytes) > keptBytes {
+		*a = Arena{}
+	}
+}

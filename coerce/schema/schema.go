@@ -1,0 +1,66 @@
+// Package schema finds the schema that a message was written with.
+//
+// It reads the id that Confluent's serializers put before a message or in a
+// header, and keeps what was compiled from each schema. The schemas themselves
+// come from a Source: the package does no I/O.
+package schema
+
+import (
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+)
+
+// Type is a schema's language, spelled as the registry spells it.
+type Type string
+
+// The languages.
+const (
+	Avro     Type = "AVRO"
+	Protobuf Type = "PROTOBUF"
+)
+
+// File is the text of a schema, under the name by which others refer to it.
+type File struct {
+	Name, Text string
+}
+
+// Schema is a schema with all that it refers to.
+type Schema struct {
+	Type Type
+	File
+	// References are ordered so that each follows those that it refers to.
+	References []File
+}
+
+// Hash spells the schema's content, for a fingerprint.
+func (s *Schema) Hash() string {
+	digest := xxhash.New()
+	for _, file := range s.References {
+		_, _ = fmt.Fprintf(digest, "%q", file.Text)
+	}
+	_, _ = fmt.Fprintf(digest, "%q", s.Text)
+	return fmt.Sprintf("%016x", digest.Sum64())
+}
+
+// Source gives the schemas that ids stand for. It is safe for concurrent use.
+type Source interface {
+	// Fetch returns the schema for a record that has this timestamp. An id stands
+	// for the same schema for ever. An *UnusableError rejects the message; any
+	// other error is no fault of the message, and fails the batch.
+	Fetch(id ID, timestampMs int64) (*Schema, error)
+}
+
+// UnusableError says that a message names no schema that it can be read with,
+// and that asking again would not change that.
+type UnusableError struct {
+	// Reason is one sentence for a person.
+	Reason string
+}
+
+func (e *UnusableError) Error() string { return e.Reason }
+
+// Unusable returns an *UnusableError.
+func Unusable(format string, args ...any) error {
+	return &UnusableError{Reason: fmt.Sprintf(format, args...)}
+}

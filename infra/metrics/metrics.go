@@ -31,6 +31,7 @@ type Metrics struct {
 	log     *slog.Logger
 	now     func() time.Time
 	process *prometheus.Registry
+	broken  prometheus.Gauge
 
 	mu         sync.Mutex
 	observers  map[string]*Observer
@@ -44,9 +45,12 @@ func New(cfg Config, version string, log *slog.Logger) *Metrics {
 		ConstLabels: prometheus.Labels{"version": version, "goversion": runtime.Version()},
 	})
 	build.Set(1)
+	broken := prometheus.NewGauge(prometheus.GaugeOpts{
+		Name: "sluice_definitions_broken", Help: "1 while the latest pipeline definitions are refused, and earlier ones stay in force.",
+	})
 	process := prometheus.NewRegistry()
-	process.MustRegister(build, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return &Metrics{cfg: cfg, log: log, now: time.Now, process: process, observers: map[string]*Observer{}}
+	process.MustRegister(build, broken, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return &Metrics{cfg: cfg, log: log, now: time.Now, process: process, broken: broken, observers: map[string]*Observer{}}
 }
 
 // buildInfo also marks a gateway's group as one of ours.
@@ -77,6 +81,15 @@ func (m *Metrics) AllowEmpty() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.allowEmpty = true
+}
+
+// DefinitionsBroken says whether the latest pipeline definitions were refused.
+func (m *Metrics) DefinitionsBroken(broken bool) {
+	if broken {
+		m.broken.Set(1)
+	} else {
+		m.broken.Set(0)
+	}
 }
 
 // pipelines returns the observers in the order of their names.

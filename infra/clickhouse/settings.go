@@ -1,0 +1,172 @@
+package clickhouse
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// settings are a query's ClickHouse settings, by name.
+type settings map[string]string
+
+// with returns the settings overlaid by others.
+func (s settings) with(others ...settings) settings {
+	out := make(settings, len(s))
+	maps.Copy(out, s)
+	for _, other := range others {
+		maps.Copy(out, other)
+	}
+	return out
+}
+
+// exact keeps a user's profile from cutting a result short or serving an old one.
+func exact() settings {
+	return settings{
+		"timeout_overflow_mode":  "throw",
+		"read_overflow_mode":     "throw",
+		"result_overflow_mode":   "throw",
+		"set_overflow_mode":      "throw",
+		"group_by_overflow_mode": "throw",
+		"sort_overflow_mode":     "throw",
+		"distinct_overflow_mode": "throw",
+		"join_overflow_mode":     "throw",
+		"use_query_cache":        "0",
+		"limit":                  "0",
+		"offset":                 "0",
+		// A second query of one id must be refused, and not end the first.
+		"replace_running_query": "0",
+		// An acknowledgement must mean that the rows are in the table.
+		"async_insert":         "0",
+		"implicit_transaction": "0",
+		// A read must be answered by the replica that was synced.
+		"allow_experimental_parallel_reading_from_replicas": "0",
+	}
+}
+
+// light suits the small queries that sluice makes for itself.
+func light() settings {
+	return settings{"max_threads": "1", "use_query_condition_cache": "0", "final": "0"}
+}
+
+// oneBlock makes the same rows reach each table as one block on every try: the
+// number of a block is part of its token.
+func oneBlock() settings {
+	const never = "1000000000000"
+	return settings{
+		"max_threads":                 "1",
+		"max_insert_threads":          "1",
+		"min_insert_block_size_rows":  never,
+		"min_insert_block_size_bytes": "0",
+		"min_insert_block_size_rows_for_materialized_views":  never,
+		"min_insert_block_size_bytes_for_materialized_views": "0",
+		"use_strict_insert_block_limits":                     "0",
+		"optimize_trivial_insert_select":                     "0",
+	}
+}
+
+// tokened makes a token hold in the table and in its views' targets.
+func tokened(token string) settings {
+	return settings{
+		"insert_deduplication_token": token,
+		"insert_deduplicate":         "1",
+		"deduplicate_insert":         "enable",
+		// The other values turn a token off, or throw, where the server cannot prove
+		// that a SELECT gives the same rows each time.
+		"deduplicate_insert_select":                          "enable_even_for_bad_queries",
+		"deduplicate_blocks_in_dependent_materialized_views": "1",
+		"materialized_views_ignore_errors":                   "0",
+	}
+}
+
+// untokened keeps a table from dropping a block because it saw an equal one.
+func untokened() settings {
+	return settings{
+		"insert_deduplication_token": "",
+		"insert_deduplicate":         "0",
+		"deduplicate_insert":         "disable",
+		"deduplicate_insert_select":  "disable",
+	}
+}
+
+// fenced has the server end an insert that stays open for longer than the deadline.
+func fenced(deadline time.Duration) settings {
+	// receive_timeout counts whole seconds, and 0 would turn it off.
+	return settings{
+		"max_execution_time":  seconds(deadline),
+		"receive_timeout":     seconds(max(time.Second, deadline.Truncate(time.Second))),
+		"send_profile_events": "1",
+	}
+}
+
+// computed suits the SELECT that casts, transforms and fills in defaults.
+func computed() settings {
+	return settings{
+		"enable_global_with_statement": "1",
+		"prefer_column_name_to_alias":  "0",
+		"insert_null_as_default":       "1",
+		// A default that throws must do so only for the rows that take it.
+		"short_circuit_function_evaluation": "force_enable",
+	}
+}
+
+// lenient lifts limits that would refuse a batch, or a type that the table already
+// has. A user's own setting wins over these.
+func lenient() settings {
+	return settings{
+		"max_partitions_per_insert_block":        "0",
+		"max_query_size":                         "268435456",
+		"allow_suspicious_low_cardinality_types": "1",
+		"allow_suspicious_fixed_string_types":    "1",
+		"allow_suspicious_variant_types":         "1",
+		"allow_experimental_variant_type":        "1",
+		"allow_experimental_dynamic_type":        "1",
+		"allow_experimental_json_type":           "1",
+		"allow_experimental_time_time64_type":    "1",
+	}
+}
+
+func seconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) }
+
+// pinned are the settings of an insert that no user may change. The values of
+// those that vary from one insert to the next are empty.
+func pinned() settings {
+	return exact().with(oneBlock(), tokened(""), computed(), settings{
+		"max_execution_time": "", "receive_timeout": "", "send_profile_events": "1",
+		// An alias, and the settings that would hide rows or read them as something else.
+		"enable_parallel_replicas": "0", "additional_result_filter": "", "additional_table_filters": "",
+		"dialect": "clickhouse", "profile": "", "session_timezone": "",
+	})
+}
+
+// checkSettings refuses each setting that would break the promise. In its errors
+// the setting's name follows the prefix.
+func checkSettings(prefix string, given settings) error {
+	var errs []error
+	fixed := pinned()
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		lower := strings.ToLower(name)
+		value := strings.NewReplacer("true", "1", "false", "0").Replace(strings.ToLower(given[name]))
+		switch want, isPinned := fixed[lower]; {
+		case !plainName.MatchString(name):
+			errs = append(errs, fmt.Errorf("%s%q is not the name of a setting", prefix, name))
+		case lower == "max_execution_time" || lower == "receive_timeout":
+			errs = append(errs, fmt.Errorf("%s%s would move the insert's deadline: set SLUICE_INSERT_DEADLINE instead", prefix, name))
+		case isPinned && value != want:
+			errs = append(errs, fmt.Errorf("%s%s would break the exactly-once promise, which rests on sluice's own value: remove it", prefix, name))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// lowered returns the settings with their names as the server spells them.
+func (s settings) lowered() settings {
+	out := make(settings, len(s))
+	for name, value := range s {
+		out[strings.ToLower(name)] = value
+	}
+	return out
+}

@@ -1,0 +1,66 @@
+// Package config turns flags, variables and definitions into checked settings.
+//
+// Each package declares its own settings as a struct with tags, and Settings
+// lists those structs. Flags, _FILE forms, help and the reference page all come
+// from the tags, so none of them can drift from the code.
+package config
+
+import (
+	"errors"
+	"log/slog"
+
+	"sluice/coerce"
+	"sluice/handler"
+)
+
+// Settings is all that a pipeline and its process are told.
+//
+// A section's fields take these tags: envconfig (the name, without SLUICE_),
+// default, desc, needed, secret, oneof, unit:"bytes", and prefix (for a map of
+// all names that start so). A section may have a method Validate() error, which
+// joins one error for each wrong setting, each naming that variable first.
+type Settings struct {
+	Options  handler.Options `section:"Pipeline"`
+	Values   coerce.Options  `section:"Values"`
+	Backfill Backfill        `section:"Backfill" scope:"process"`
+	Log      Log             `section:"Logs" scope:"process"`
+}
+
+// Backfill is a range to load once.
+type Backfill struct {
+	From   handler.Point `envconfig:"BACKFILL_FROM" desc:"Where a backfill starts: earliest or a TIME. With it, sluice with no command runs a backfill."`
+	To     handler.Point `envconfig:"BACKFILL_TO" desc:"Where a backfill ends: latest or a TIME, which is not included. By default it ends where the live pipeline began, or at the topic's end if there is none."`
+	Name   string        `envconfig:"BACKFILL_NAME" desc:"The name under which a backfill's progress is kept. By default it is its range, as typed."`
+	Again  bool          `envconfig:"BACKFILL_AGAIN" default:"false" desc:"Load also what the live pipeline or another backfill has loaded. Those rows are then in the table twice."`
+	DryRun bool          `envconfig:"BACKFILL_DRY_RUN" default:"false" desc:"Show what a backfill would load, and write nothing."`
+}
+
+// Validate returns one error for each wrong setting, joined.
+func (b Backfill) Validate() error {
+	var errs []error
+	if b.From.Kind == handler.Latest || b.From.Kind == handler.Committed {
+		errs = append(errs, errors.New("SLUICE_BACKFILL_FROM (--from) must be earliest or a TIME"))
+	}
+	if b.To.Kind == handler.Earliest || b.To.Kind == handler.Committed {
+		errs = append(errs, errors.New("SLUICE_BACKFILL_TO (--to) must be latest or a TIME"))
+	}
+	return errors.Join(errs...)
+}
+
+// Log says what is logged, and how.
+type Log struct {
+	Level  string `envconfig:"LOG_LEVEL" default:"info" oneof:"debug,info,warn,error" desc:"The least level that is logged."`
+	Format string `envconfig:"LOG_FORMAT" default:"auto" oneof:"auto,text,json" desc:"The form of logs. With auto it is text on a terminal, and JSON elsewhere."`
+}
+
+// Threshold is the least level that is logged.
+func (l Log) Threshold() slog.Level {
+	return map[string]slog.Level{"debug": slog.LevelDebug, "warn": slog.LevelWarn, "error": slog.LevelError}[l.Level]
+}
+
+// derive fills in the defaults that rest on other settings.
+func (s *Settings) derive() {
+	if s.Options.Group == "" && s.Options.Pipeline != "" {
+		s.Options.Group = "sluice." + s.Options.Pipeline
+	}
+}

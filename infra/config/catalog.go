@@ -120,7 +120,10 @@ func (c Catalog) Names() []string {
 }
 
 // Nearest returns the known name that an unknown one was most likely meant to be.
-func (c Catalog) Nearest(name string) string {
+func (c Catalog) Nearest(name string) string { return Nearest(name, c.Names()) }
+
+// Nearest returns the one of some names that is most like another.
+func Nearest(name string, among []string) string {
 	name = Name(name)
 	// A name that lacks its first word, like BROKERS, is as near as one slip of the finger.
 	distance := func(known string) int {
@@ -129,5 +132,5 @@ func (c Catalog) Nearest(name string) string {
 		}
 		return levenshtein.ComputeDistance(name, known)
 	}
-	return slices.MinFunc(c.Names(), func(a, b string) int { return distance(a) - distance(b) })
+	return slices.MinFunc(among, func(a, b string) int { return distance(a) - distance(b) })
 }

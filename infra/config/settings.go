@@ -11,6 +11,8 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler"
+	"sluice/infra/clickhouse"
+	"sluice/infra/metrics"
 )
 
 // Settings is all that a pipeline and its process are told.
@@ -20,10 +22,12 @@ import (
 // all names that start so). A section may have a method Validate() error, which
 // joins one error for each wrong setting, each naming that variable first.
 type Settings struct {
-	Options  handler.Options `section:"Pipeline"`
-	Values   coerce.Options  `section:"Values"`
-	Backfill Backfill        `section:"Backfill" scope:"process"`
-	Log      Log             `section:"Logs" scope:"process"`
+	Options    handler.Options   `section:"Pipeline"`
+	ClickHouse clickhouse.Config `section:"ClickHouse"`
+	Values     coerce.Options    `section:"Values"`
+	Backfill   Backfill          `section:"Backfill" scope:"process"`
+	Metrics    metrics.Config    `section:"Metrics and probes" scope:"process"`
+	Log        Log               `section:"Logs" scope:"process"`
 }
 
 // Backfill is a range to load once.
@@ -60,6 +64,10 @@ func (l Log) Threshold() slog.Level {
 
 // derive fills in the defaults that rest on other settings.
 func (s *Settings) derive() {
+	s.ClickHouse.BatchRows = s.Options.BatchRows
+	if s.Options.Pipeline == "" {
+		s.Options.Pipeline = s.ClickHouse.Target()
+	}
 	if s.Options.Group == "" && s.Options.Pipeline != "" {
 		s.Options.Group = "sluice." + s.Options.Pipeline
 	}

@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"sluice/infra/app"
+	"sluice/infra/config"
+)
+
+func (s *session) runCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "run",
+		Short: "Load until stopped",
+		Long: `Load the topics into the table until stopped, or until --idle-exit or
+--max-runtime ends it. Any number of workers may run the same pipeline.
+
+SIGTERM or Ctrl-C finishes the batches in hand and leaves the group. A second
+signal ends the process at once, which is safe too.`,
+		Example: `  sluice run --kafka-brokers localhost:9092 --topics events \
+    --clickhouse-dsn clickhouse://localhost:9000/analytics --table events
+  sluice run --idle-exit 30s`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if s.sources.Has(backfillFrom) {
+				return usageError("SLUICE_BACKFILL_FROM is set, but the command is run. Unset it, or run: sluice backfill")
+			}
+			return s.run(cmd.Context())
+		},
+	}
+}
+
+func (s *session) run(ctx context.Context) error {
+	return s.serve(ctx, config.ToLoad(), func(p *app.Pipeline) error { return p.Run(ctx) })
+}

@@ -1,0 +1,116 @@
+package testbed
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed" // for the launcher's source
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	"github.com/testcontainers/testcontainers-go"
+)
+
+// ClickHouseRelease is one release of ClickHouse, as an image's tag and as the version of its library in npm.
+type ClickHouseRelease struct{ image, library string }
+
+// CurrentClickHouse is the release that tests run on, unless a binary is on PATH.
+func CurrentClickHouse() ClickHouseRelease { return ClickHouseRelease{"26.7", "26.7.3-stable.1"} }
+
+// OlderClickHouse is a second release, for tests of what differs between releases.
+func OlderClickHouse() ClickHouseRelease { return ClickHouseRelease{"26.5", "26.5.3"} }
+
+//go:embed launcher/launcher.c
+var launcherSource []byte
+
+func (c *ClickHouse) chooseWay(options ClickHouseOptions) error {
+	release := cmp.Or(options.Release, CurrentClickHouse())
+	switch {
+	case options.Release == ClickHouseRelease{} && onPath("clickhouse"):
+		return c.useBinary(options)
+	// In a container, the loopback addresses of other servers lead nowhere.
+	case len(options.Clusters) == 0 && dockerAnswers():
+		return c.useContainer(options, release)
+	case onPath("npm", "tar", "cc"):
+		return c.useLibrary(options, release)
+	}
+	return errors.New("there is no way to run it: put clickhouse on PATH, start Docker, or install npm and a C compiler")
+}
+
+const serverLogXML = "<logger><level>warning</level><console>true</console></logger>"
+
+func (c *ClickHouse) useBinary(options ClickHouseOptions) error {
+	config, err := c.writeConfig(options, "127.0.0.1", filepath.Join(c.dir, "config.xml"),
+		serverLogXML+element("path", filepath.Join(c.dir, "data")+"/"))
+	c.Way = "the binary on PATH"
+	c.runner = &localRunner{command: func() *exec.Cmd {
+		cmd := exec.Command("clickhouse", "server", "--config-file="+config)
+		cmd.Dir = c.dir
+		cmd.Env = append(os.Environ(), "CLICKHOUSE_WATCHDOG_ENABLE=0") // or SIGKILL would reach only the watchdog
+		return cmd
+	}}
+	return err
+}
+
+func (c *ClickHouse) useContainer(options ClickHouseOptions, release ClickHouseRelease) error {
+	const path = "/etc/testbed.xml"
+	config, err := c.writeConfig(options, "0.0.0.0", path, serverLogXML+element("path", "/var/lib/clickhouse/"))
+	image := "clickhouse/clickhouse-server:" + release.image
+	c.Way = "the image " + image
+	c.runner = newContainerRunner(testcontainers.ContainerRequest{
+		Image:      image,
+		User:       "clickhouse",
+		Entrypoint: []string{"clickhouse", "server", "--config-file=" + path},
+		Env:        map[string]string{"CLICKHOUSE_WATCHDOG_ENABLE": "0"},
+		Files:      []testcontainers.ContainerFile{containerFile(config, path)},
+	}, c.Addr, c.HTTPAddr)
+	return err
+}
+
+func (c *ClickHouse) useLibrary(options ClickHouseOptions, release ClickHouseRelease) error {
+	launcher, err := libraryLauncher(release.library)
+	if err != nil {
+		return err
+	}
+	config, err := c.writeConfig(options, "127.0.0.1", filepath.Join(c.dir, "config.xml"), "")
+	data := filepath.Join(c.dir, "data")
+	c.Way = "the library " + release.library + " from npm"
+	c.runner = &localRunner{command: func() *exec.Cmd {
+		// The library forgets its log tables when it ends, and cannot make them again over their old files.
+		_ = os.RemoveAll(filepath.Join(data, "data", "system"))
+		cmd := exec.Command(launcher, "--interactive", "--disable_suggestion", "--config-file="+config, "--path="+data,
+			"--history_file="+filepath.Join(c.dir, "history"), "--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
+		cmd.Dir = c.dir
+		return cmd
+	}}
+	return err
+}
+
+// libraryLauncher fetches the library that ClickHouse's makers publish in npm, and links a program against it.
+func libraryLauncher(version string) (string, error) {
+	platform := map[string]string{
+		"linux/amd64": "linux-x64-gnu", "linux/arm64": "linux-arm64-gnu",
+		"darwin/amd64": "darwin-x64", "darwin/arm64": "darwin-arm64",
+	}[runtime.GOOS+"/"+runtime.GOARCH]
+	library, err := cached("chdb-"+version, func(dir string) error {
+		if err := runTool(dir, "npm", "pack", "--silent", "@chdb/lib-"+platform+"@"+version); err != nil {
+			return err
+		}
+		archive := filepath.Join(dir, "chdb-lib-"+platform+"-"+version+".tgz")
+		defer func() { _ = os.Remove(archive) }()
+		return runTool(dir, "tar", "-xzf", archive, "--strip-components=1", "package/libchdb.so")
+	})
+	if err != nil {
+		return "", err
+	}
+	dir, err := cached(fmt.Sprintf("launcher-%s-%.4x", version, sha256.Sum256(launcherSource)), func(dir string) error {
+		if err := os.WriteFile(filepath.Join(dir, "launcher.c"), launcherSource, 0o600); err != nil {
+			return err
+		}
+		return runTool(dir, "cc", "-o", "launcher", "launcher.c", "-L"+library, "-Wl,-rpath,"+library, "-lchdb", "-lutil")
+	})
+	return filepath.Join(dir, "launcher"), err
+}

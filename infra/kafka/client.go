@@ -1,0 +1,174 @@
+// Package kafka reads a Kafka cluster through librdkafka.
+//
+// It delivers committed records in order from the positions that it is given,
+// and never moves a position by itself: what cannot be delivered is an error.
+//
+// The work is split among three instances of librdkafka. The admin client asks
+// questions, on connections that no waiting fetch holds up. The member is in the
+// group, and fetches nothing. The fetcher reads the partitions that it is told
+// to, and is in no group. So no rebalance can move a position or drop a record.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"sluice/handler"
+)
+
+const (
+	// callTimeout bounds one question to the brokers.
+	callTimeout = 10 * time.Second
+	// closeTimeout bounds leaving a group, and freeing an instance.
+	closeTimeout = 3 * time.Second
+)
+
+var errClosed = errors.New("the Kafka client is closed")
+
+// Client is one cluster. It implements handler.Kafka.
+type Client struct {
+	// chosen holds the properties that follow from the user's settings.
+	chosen        properties
+	prefetchBytes int
+	health        *health
+	logs          *logs
+	// native says that librdkafka can be called directly.
+	native bool
+
+	mu     sync.Mutex
+	admin  *admin
+	group  string
+	closed bool
+	// calls counts the users of admin, which must outlive them.
+	calls sync.WaitGroup
+}
+
+var _ handler.Kafka = (*Client)(nil)
+
+// Open checks the settings and reads the files that they name. It connects to
+// nothing. Its error is a *handler.ConfigError.
+func Open(cfg Config, clientID string, log *slog.Logger) (*Client, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	chosen := properties{"bootstrap.servers": strings.Join(cfg.Brokers, ","), "client.id": clientID}
+	maps.Copy(chosen, cfg.overrides())
+	c := &Client{
+		chosen:        chosen,
+		prefetchBytes: cfg.PrefetchBytes,
+		logs:          newLogs(log, chosen.secrets()),
+		native:        nativeAvailable(),
+		group:         "sluice",
+	}
+	c.health = newHealth(c.logs.hide, nil)
+	if !c.native {
+		log.Warn("this build cannot consume in batches, so it uses more CPU: the Kafka library is not the one that sluice was written for")
+	}
+	return c, nil
+}
+
+// Version is the version of librdkafka.
+func Version() string {
+	_, version := rd.LibraryVersion()
+	return version
+}
+
+// Close frees the client, and gives up after a few seconds. Consumers are
+// closed by themselves, and first.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	a := c.admin
+	c.admin, c.closed = nil, true
+	c.mu.Unlock()
+	if a == nil {
+		return nil
+	}
+	c.health.interrupt(errClosed)
+	// Nothing is lost if freeing takes longer, so that is no error.
+	_ = within(closeTimeout, func() error {
+		c.calls.Wait()
+		a.close()
+		return nil
+	})
+	return nil
+}
+
+// acquire returns the admin client, which the caller releases through c.calls.
+func (c *Client) acquire() (*rd.AdminClient, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, errClosed
+	}
+	if c.admin == nil {
+		a, err := c.newAdmin()
+		if err != nil {
+			return nil, err
+		}
+		c.admin = a
+	}
+	c.calls.Add(1)
+	return c.admin.AdminClient, nil
+}
+
+// ask makes one bounded try at a question, and gives its failure a type. The
+// question may go on running after ask has returned, as some cannot be cancelled.
+func ask[T any](ctx context.Context, c *Client, what string, question func(context.Context, *rd.AdminClient) (T, error)) (T, error) {
+	var none T
+	a, err := c.acquire()
+	if err != nil {
+		return none, err
+	}
+	bounded, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	watched, done := c.health.watch(bounded)
+	defer done()
+
+	var answer T
+	finished := make(chan error, 1)
+	go func() {
+		defer c.calls.Done()
+		var err error
+		answer, err = question(watched, a)
+		finished <- err
+	}()
+	select {
+	case err = <-finished:
+	case <-watched.Done():
+		err = watched.Err()
+	}
+	switch {
+	case err == nil:
+		c.health.succeeded()
+		return answer, nil
+	case ctx.Err() != nil:
+		return none, context.Cause(ctx)
+	case bounded.Err() != nil:
+		return none, c.health.silence(what)
+	case watched.Err() != nil:
+		return none, context.Cause(watched)
+	}
+	return none, c.health.classify(fmt.Errorf("%s: %w", what, err))
+}
+
+var errGaveUp = errors.New("no answer in time")
+
+// within waits for f, but no longer than limit. After that f runs on alone.
+func within(limit time.Duration, f func() error) error {
+	finished := make(chan error, 1)
+	go func() { finished <- f() }()
+	select {
+	case err := <-finished:
+		return err
+	case <-time.After(limit):
+		return errGaveUp
+	}
+}

@@ -1,0 +1,137 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"sluice/handler"
+)
+
+// serveInterval is the longest that an instance's log lines wait.
+const serveInterval = time.Second
+
+// instance is what the three roles share: one librdkafka client, whose events
+// and log lines must be served.
+type instance struct {
+	client *Client
+	role   role
+	handle rd.Handle
+	// native is nil where librdkafka cannot be called directly. Log lines then
+	// come through lines.
+	native *native
+	lines  chan rd.LogEvent
+
+	// ctx ends when the instance starts to close.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	servers sync.WaitGroup
+}
+
+// newInstance creates a librdkafka client with create, which starts to connect.
+func newInstance[H rd.Handle](c *Client, r role, group string, create func(*rd.ConfigMap) (H, error)) (*instance, H, error) {
+	in := &instance{client: c, role: r}
+	config := c.configMap(r, group)
+	if c.native {
+		config["log.queue"] = true
+	} else {
+		in.lines = make(chan rd.LogEvent, 256)
+		config["go.logs.channel.enable"], config["go.logs.channel"] = true, in.lines
+	}
+	if r == roleAdmin {
+		// The defaults would take 32 MB.
+		config["go.events.channel.size"], config["go.produce.channel.size"] = 64, 1
+	}
+	h, err := create(&config)
+	if err != nil {
+		return nil, h, &handler.ConfigError{Err: fmt.Errorf("librdkafka refuses the Kafka settings: %s", c.logs.hide(err.Error()))}
+	}
+	in.handle = h
+	if c.native {
+		in.native = newNative(h)
+	}
+	in.ctx, in.cancel = context.WithCancel(context.Background())
+	return in, h, nil
+}
+
+// serve handles an event that is neither a message nor a rebalance, if there is
+// one, and the log lines that wait.
+func (in *instance) serve(event rd.Event) {
+	if err, ok := event.(rd.Error); ok {
+		in.client.health.observe(err)
+	}
+	if in.native != nil {
+		in.native.drainLogs(func(line rd.LogEvent) { in.client.logs.write(in.role, line) })
+	}
+	for len(in.lines) > 0 {
+		in.client.logs.write(in.role, <-in.lines)
+	}
+}
+
+// pump hands a consumer's events to each, on a goroutine of its own, until stop.
+// The event is nil when there was none for a while.
+func (in *instance) pump(consumer *rd.Consumer, each func(rd.Event)) {
+	in.servers.Go(func() {
+		for in.ctx.Err() == nil {
+			each(consumer.Poll(int(serveInterval.Milliseconds())))
+		}
+	})
+}
+
+// stop ends the instance's goroutines. The librdkafka client may then be closed.
+func (in *instance) stop() {
+	in.cancel()
+	if in.native != nil {
+		in.native.wakeEvents()
+	}
+	in.servers.Wait()
+	in.serve(nil)
+	if in.native != nil {
+		in.native.close()
+	}
+}
+
+// admin is the instance that asks questions. It is made from a producer, because
+// a bare admin client reports no failure to connect. It never produces.
+type admin struct {
+	*rd.AdminClient
+	in       *instance
+	producer *rd.Producer
+}
+
+func (c *Client) newAdmin() (*admin, error) {
+	in, producer, err := newInstance(c, roleAdmin, "", rd.NewProducer)
+	if err != nil {
+		return nil, err
+	}
+	a := &admin{in: in, producer: producer}
+	in.servers.Go(a.run)
+	if a.AdminClient, err = rd.NewAdminClientFromProducer(producer); err != nil {
+		a.close()
+		return nil, err
+	}
+	return a, nil
+}
+
+func (a *admin) run() {
+	tick := time.NewTicker(serveInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case event := <-a.producer.Events():
+			a.in.serve(event)
+		case <-tick.C:
+			a.in.serve(nil)
+		case <-a.in.ctx.Done():
+			return
+		}
+	}
+}
+
+func (a *admin) close() {
+	a.in.stop()
+	a.producer.Close()
+}

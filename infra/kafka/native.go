@@ -1,0 +1,276 @@
+package kafka
+
+// This is the only file that calls librdkafka directly. confluent-kafka-go has
+// no batch call, and its Poll costs a cgo call and several allocations for each
+// message. That module links the library, but its header cannot be included from
+// here, so the few parts of the public ABI that are needed are declared below.
+
+/*
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/types.h>
+
+typedef struct {
+	int err;
+	void *topic;
+	int32_t partition;
+	char *value;
+	size_t value_len;
+	char *key;
+	size_t key_len;
+	int64_t offset;
+	void *op;
+} message;
+
+void *rd_kafka_queue_new(void *client);
+void *rd_kafka_queue_get_consumer(void *client);
+void *rd_kafka_queue_get_partition(void *client, const char *topic, int32_t partition);
+void rd_kafka_queue_forward(void *from, void *to);
+void rd_kafka_queue_yield(void *queue);
+void rd_kafka_queue_destroy(void *queue);
+void *rd_kafka_queue_poll(void *queue, int wait_ms);
+int rd_kafka_set_log_queue(void *client, void *queue);
+int rd_kafka_event_log(void *event, const char **tag, const char **text, int *level);
+void rd_kafka_event_destroy(void *event);
+ssize_t rd_kafka_consume_batch_queue(void *queue, int wait_ms, message **out, size_t most);
+void rd_kafka_message_destroy(message *m);
+int64_t rd_kafka_message_timestamp(const message *m, int *type);
+int32_t rd_kafka_message_leader_epoch(const message *m);
+int rd_kafka_message_headers(const message *m, void **headers);
+int rd_kafka_header_get_all(const void *headers, size_t i, const char **name, const void **value, size_t *len);
+const char *rd_kafka_topic_name(const void *topic);
+
+enum { MOST = 1024, STEP = 128, ENOUGH_BYTES = 1 << 20, ERR_BAD_MSG = -199, ERR_NOENT = -156 };
+
+typedef struct {
+	const char *key, *value;
+	size_t key_len, value_len;
+} header;
+
+// What takes a call to learn about a message.
+typedef struct {
+	const char *topic;
+	int64_t timestamp;
+	int timestamp_type;
+	int32_t epoch;
+	int err, headers;
+} detail;
+
+typedef struct {
+	void *queue;
+	int len;
+	message *messages[MOST];
+	detail details[MOST];
+	header *headers;
+	size_t headers_len, headers_cap;
+} batch;
+
+// librdkafka allocates a parser even to find that there are no headers. In the
+// record format that has leader epochs, their count directly follows the value.
+static int has_no_headers(const message *m, int32_t epoch) {
+	return epoch >= 0 && m->value_len > 0 && m->value[m->value_len] == 0;
+}
+
+static int add_headers(batch *b, const message *m, detail *d) {
+	void *all;
+	int err = rd_kafka_message_headers(m, &all);
+	if (err) return err == ERR_NOENT ? 0 : ERR_BAD_MSG;
+	header h;
+	while (!rd_kafka_header_get_all(all, d->headers, &h.key, (const void **)&h.value, &h.value_len)) {
+		if (b->headers_len == b->headers_cap) {
+			b->headers_cap = 2 * b->headers_cap + 64;
+			if (!(b->headers = realloc(b->headers, b->headers_cap * sizeof(header)))) abort();
+		}
+		h.key_len = strlen(h.key);
+		b->headers[b->headers_len++] = h;
+		d->headers++;
+	}
+	return 0;
+}
+
+static void release(batch *b) {
+	for (int i = 0; i < b->len; i++) rd_kafka_message_destroy(b->messages[i]);
+	b->len = b->headers_len = 0;
+}
+
+// take frees the last batch and fills the next. It waits for one message only.
+static void take(batch *b, int wait_ms) {
+	release(b);
+	size_t bytes = 0;
+	for (ssize_t want = 1; want > 0 && bytes < ENOUGH_BYTES; wait_ms = 0) {
+		ssize_t got = rd_kafka_consume_batch_queue(b->queue, wait_ms, b->messages + b->len, want);
+		for (int end = b->len + got; b->len < end; b->len++) {
+			const message *m = b->messages[b->len];
+			detail *d = &b->details[b->len];
+			*d = (detail){.topic = m->topic ? rd_kafka_topic_name(m->topic) : "", .err = m->err};
+			if (m->err) continue;
+			bytes += m->key_len + m->value_len;
+			d->timestamp = rd_kafka_message_timestamp(m, &d->timestamp_type);
+			d->epoch = rd_kafka_message_leader_epoch(m);
+			if (!has_no_headers(m, d->epoch)) d->err = add_headers(b, m, d);
+		}
+		if (got < want) return;
+		want = bytes * STEP > (size_t)ENOUGH_BYTES * b->len ? 1 : STEP;
+		if (want > MOST - b->len) want = MOST - b->len;
+	}
+}
+*/
+import "C"
+
+import (
+	"reflect"
+	"sync"
+	"time"
+	"unsafe"
+
+	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"sluice/coerce"
+	"sluice/offsets"
+)
+
+// nativeAvailable reports whether the driver keeps its rd_kafka_t where it is
+// looked for. Where it does not, messages come through the driver's Poll.
+func nativeAvailable() bool {
+	for _, t := range []reflect.Type{reflect.TypeFor[rd.Consumer](), reflect.TypeFor[rd.Producer]()} {
+		handle, ok := t.FieldByName("handle")
+		if !ok || handle.Type.Kind() != reflect.Struct {
+			return false
+		}
+		rk, ok := handle.Type.FieldByName("rk")
+		if !ok || rk.Type.Kind() != reflect.Pointer || rk.Type.Elem().Name() != "_Ctype_struct_rd_kafka_s" {
+			return false
+		}
+	}
+	return true
+}
+
+// native is the rd_kafka_t of one instance. It is closed before the instance is.
+type native struct{ client, logs unsafe.Pointer }
+
+func newNative(h rd.Handle) *native {
+	n := &native{client: reflect.ValueOf(h).Elem().FieldByName("handle").FieldByName("rk").UnsafePointer()}
+	n.logs = C.rd_kafka_queue_new(n.client)
+	C.rd_kafka_set_log_queue(n.client, n.logs)
+	return n
+}
+
+func (n *native) drainLogs(each func(rd.LogEvent)) {
+	for event := C.rd_kafka_queue_poll(n.logs, 0); event != nil; event = C.rd_kafka_queue_poll(n.logs, 0) {
+		var tag, text *C.char
+		var level C.int
+		if C.rd_kafka_event_log(event, &tag, &text, &level) == 0 {
+			each(rd.LogEvent{Tag: C.GoString(tag), Message: C.GoString(text), Level: int(level), Timestamp: time.Now()})
+		}
+		C.rd_kafka_event_destroy(event)
+	}
+}
+
+// wakeEvents makes a consumer's Poll return, now or when it next would wait.
+func (n *native) wakeEvents() {
+	if queue := C.rd_kafka_queue_get_consumer(n.client); queue != nil {
+		C.rd_kafka_queue_yield(queue)
+		C.rd_kafka_queue_destroy(queue)
+	}
+}
+
+func (n *native) close() { C.rd_kafka_queue_destroy(n.logs) }
+
+// batchSource takes messages from a queue of its own, many to a call, and leaves
+// their bytes where librdkafka put them.
+type batchSource struct {
+	client  unsafe.Pointer
+	headers []coerce.Header
+	topics  map[string]string
+
+	// mu keeps wake, which any goroutine may call, from a batch that is freed.
+	mu    sync.Mutex
+	batch *C.batch
+}
+
+func newBatchSource(n *native) *batchSource {
+	// Unlike calloc, cgo's malloc never returns nil.
+	b := (*C.batch)(C.malloc(C.sizeof_batch))
+	C.memset(unsafe.Pointer(b), 0, C.sizeof_batch)
+	b.queue = C.rd_kafka_queue_new(n.client)
+	return &batchSource{client: n.client, batch: b, topics: map[string]string{}}
+}
+
+func (s *batchSource) attach(key offsets.Key) {
+	topic := C.CString(key.Topic)
+	defer C.free(unsafe.Pointer(topic))
+	if queue := C.rd_kafka_queue_get_partition(s.client, topic, C.int32_t(key.Partition)); queue != nil {
+		C.rd_kafka_queue_forward(queue, s.batch.queue)
+		C.rd_kafka_queue_destroy(queue)
+	}
+}
+
+func (s *batchSource) take(into *delivery, wait time.Duration) {
+	b := s.batch
+	C.take(b, C.int(milliseconds(wait)))
+	into.resize(int(b.len))
+
+	s.headers = s.headers[:0]
+	for _, h := range unsafe.Slice(b.headers, b.headers_len) {
+		s.headers = append(s.headers, coerce.Header{Key: inPlace(h.key, h.key_len), Value: inPlace(h.value, h.value_len)})
+	}
+	headers := s.headers
+	var name *C.char
+	var topic string
+	for i := range into.records {
+		m, d, r := b.messages[i], &b.details[i], &into.records[i]
+		if d.topic != name {
+			name, topic = d.topic, s.intern(d.topic)
+		}
+		r.Topic, r.Partition, r.Offset = topic, int32(m.partition), int64(m.offset)
+		r.TimestampMs, r.TimestampType = int64(d.timestamp), coerce.TimestampType(d.timestamp_type)
+		if r.TimestampMs == -1 {
+			r.TimestampType = coerce.NoTimestamp
+		}
+		r.Key, r.Value, r.Headers = inPlace(m.key, m.key_len), inPlace(m.value, m.value_len), nil
+		if n := int(d.headers); n > 0 {
+			r.Headers, headers = headers[:n:n], headers[n:]
+		}
+		if d.err != m.err {
+			r.Value = []byte("its headers do not parse")
+		}
+		into.notes[i] = note{epoch: int32(d.epoch), code: rd.ErrorCode(d.err)}
+	}
+}
+
+func inPlace(p *C.char, n C.size_t) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(p)), n)
+}
+
+// intern returns a topic's name as a string that outlives the message.
+func (s *batchSource) intern(name *C.char) string {
+	n := C.size_t(0)
+	for *(*byte)(unsafe.Add(unsafe.Pointer(name), n)) != 0 {
+		n++
+	}
+	topic, ok := s.topics[string(inPlace(name, n))]
+	if !ok {
+		topic = string(inPlace(name, n))
+		s.topics[topic] = topic
+	}
+	return topic
+}
+
+func (s *batchSource) wake() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.batch != nil {
+		C.rd_kafka_queue_yield(s.batch.queue)
+	}
+}
+
+func (s *batchSource) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	C.release(s.batch)
+	C.rd_kafka_queue_destroy(s.batch.queue)
+	C.free(unsafe.Pointer(s.batch.headers))
+	C.free(unsafe.Pointer(s.batch))
+	s.batch = nil
+}

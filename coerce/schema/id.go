@@ -3,14 +3,16 @@ package schema
 import (
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"sluice/coerce"
 )
 
-// Header is the record header that may carry the id in place of the prefix.
-const Header = "__value_schema_id"
+// The record headers that may carry an id in place of the prefix.
+const (
+	ValueHeader = "__value_schema_id"
+	KeyHeader   = "__key_schema_id"
+)
 
 // The first byte of an id says which form follows.
 const (
@@ -44,38 +46,26 @@ func CutID(b []byte) (id ID, rest []byte, found bool) {
 	return ID{}, b, false
 }
 
-// Framed is a record's schema id, and the bytes after it.
+// Framed is a key or a value, with its schema id taken off.
 type Framed struct {
 	ID ID
-	// Rest follows the id, in the header or in the value. Protobuf's message
-	// indexes are at its start.
-	Rest []byte
-	// InHeader says that the record's value has no prefix.
+	// Body is what was serialized, unless Protobuf's message indexes come first.
+	Body []byte
+	// InHeader says that the id came in a header. Tail is what followed it there,
+	// which is then the place of the message indexes.
 	InHeader bool
+	Tail     []byte
 }
 
-var (
-	errNoID = Unusable("the message has no schema id: it does not start with the registry's prefix, and has no %s header; "+
-		"for messages that were written without a registry, set SLUICE_SCHEMA", Header)
-	errBadHeader = Unusable("the %s header holds no schema id", Header)
-)
-
-// Find looks for a record's id in its last id header, and else before its value.
-// Its error is an *UnusableError.
-func Find(record *coerce.Record) (Framed, error) {
-	for _, header := range slices.Backward(record.Headers) {
-		if string(header.Key) != Header || len(header.Value) == 0 {
-			continue
+// find looks for an id in the last header of that name, and else before the data.
+func find(data []byte, headers []coerce.Header, name string) (framed Framed, found bool) {
+	for i := len(headers) - 1; i >= 0; i-- {
+		if header := &headers[i]; string(header.Key) == name && len(header.Value) > 0 {
+			framed.ID, framed.Tail, found = CutID(header.Value)
+			framed.Body, framed.InHeader = data, true
+			return framed, found
 		}
-		id, rest, found := CutID(header.Value)
-		if !found {
-			return Framed{}, errBadHeader
-		}
-		return Framed{ID: id, Rest: rest, InHeader: true}, nil
 	}
-	id, rest, found := CutID(record.Value)
-	if !found {
-		return Framed{}, errNoID
-	}
-	return Framed{ID: id, Rest: rest}, nil
+	framed.ID, framed.Body, found = CutID(data)
+	return framed, found
 }

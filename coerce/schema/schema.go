@@ -9,6 +9,8 @@ import (
 	"fmt"
 
 	"github.com/cespare/xxhash/v2"
+
+	"sluice/coerce"
 )
 
 // Type is a schema's language, spelled as the registry spells it.
@@ -46,21 +48,13 @@ func (s *Schema) Hash() string {
 // Source gives the schemas that ids stand for. It is safe for concurrent use.
 type Source interface {
 	// Fetch returns the schema for a record that has this timestamp. An id stands
-	// for the same schema for ever. An *UnusableError rejects the message; any
+	// for the same schema for ever. A *coerce.BadMessage rejects the message; any
 	// other error is no fault of the message, and fails the batch.
 	Fetch(id ID, timestampMs int64) (*Schema, error)
 }
 
-// UnusableError says that a message names no schema that it can be read with,
-// and that asking again would not change that.
-type UnusableError struct {
-	// Reason is one sentence for a person.
-	Reason string
-}
-
-func (e *UnusableError) Error() string { return e.Reason }
-
-// Unusable returns an *UnusableError.
+// Unusable rejects a message for naming no schema that it can be read with. Asking
+// again must not change that.
 func Unusable(format string, args ...any) error {
-	return &UnusableError{Reason: fmt.Sprintf(format, args...)}
+	return coerce.Rejectf(coerce.Malformed, format, args...)
 }

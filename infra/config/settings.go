@@ -12,6 +12,7 @@ import (
 	"sluice/coerce"
 	"sluice/handler"
 	"sluice/infra/clickhouse"
+	"sluice/infra/formats"
 	"sluice/infra/metrics"
 )
 
@@ -24,6 +25,7 @@ import (
 type Settings struct {
 	Options    handler.Options   `section:"Pipeline"`
 	ClickHouse clickhouse.Config `section:"ClickHouse"`
+	Format     formats.Config    `section:"Format"`
 	Values     coerce.Options    `section:"Values"`
 	Backfill   Backfill          `section:"Backfill" scope:"process"`
 	Metrics    metrics.Config    `section:"Metrics and probes" scope:"process"`

@@ -1,0 +1,200 @@
+package protobuf
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"sluice/coerce/schema"
+)
+
+// denseNumbers is how many field numbers are looked up in a slice.
+const denseNumbers = 512
+
+// message is the plan for one type of message. Recursive types give a cycle.
+type message struct {
+	name   protoreflect.FullName
+	fields []field
+	// dense and sparse give a field's index, plus 1, by its number.
+	dense  []int32
+	sparse map[protowire.Number]int32
+	oneofs int
+	known  wellKnown
+	// nested are the types declared in this one, in the order of their indexes.
+	nested []*message
+	entry  bool
+}
+
+// field is the plan for one field.
+type field struct {
+	name string
+	kind protoreflect.Kind
+	wire protowire.Type
+	// oneof is the index of the field's oneof, or -1.
+	oneof    int
+	repeated bool
+	required bool
+	// nullable says that a field that is absent is null. Any other has the value
+	// in absent, or the text in absentText.
+	nullable   bool
+	absent     uint64
+	absentText []byte
+
+	message *message
+	labels  map[int32]string
+}
+
+func (m *message) index(number protowire.Number) int {
+	if int(number) < len(m.dense) {
+		return int(m.dense[number]) - 1
+	}
+	return int(m.sparse[number]) - 1
+}
+
+// compile returns a schema's plans, as the nested types of a message with no name.
+func compile(s *schema.Schema) (*message, error) {
+	file, err := link(s)
+	if err != nil {
+		return nil, err
+	}
+	return &message{nested: compiler{}.messages(file.Messages())}, nil
+}
+
+// compiler holds the messages that it has met.
+type compiler map[protoreflect.FullName]*message
+
+func (c compiler) messages(all protoreflect.MessageDescriptors) []*message {
+	plans := make([]*message, all.Len())
+	for i := range plans {
+		plans[i] = c.message(all.Get(i))
+	}
+	return plans
+}
+
+func (c compiler) message(d protoreflect.MessageDescriptor) *message {
+	if known, ok := c[d.FullName()]; ok {
+		return known
+	}
+	m := &message{name: d.FullName(), oneofs: d.Oneofs().Len(), sparse: map[protowire.Number]int32{}, entry: d.IsMapEntry()}
+	c[m.name] = m
+	for i := range d.Fields().Len() {
+		f := d.Fields().Get(i)
+		m.fields = append(m.fields, c.field(f))
+		if number, at := f.Number(), int32(len(m.fields)); number >= denseNumbers {
+			m.sparse[number] = at
+		} else {
+			m.dense = append(m.dense, make([]int32, max(int(number)+1-len(m.dense), 0))...)
+			m.dense[number] = at
+		}
+	}
+	m.known, m.nested = findWellKnown(m), c.messages(d.Messages())
+	return m
+}
+
+func (c compiler) field(d protoreflect.FieldDescriptor) field {
+	f := field{
+		name: string(d.Name()), kind: d.Kind(), wire: wireType(d.Kind()), oneof: -1,
+		repeated: d.Cardinality() == protoreflect.Repeated, required: d.Cardinality() == protoreflect.Required,
+	}
+	if oneof := d.ContainingOneof(); oneof != nil {
+		f.oneof = oneof.Index()
+	}
+	inEntry := d.ContainingMessage().IsMapEntry()
+	f.nullable = d.HasPresence() && !inEntry && (!d.HasDefault() || f.oneof >= 0)
+	if d.Message() != nil {
+		f.message = c.message(d.Message())
+	} else if !f.repeated {
+		f.setAbsent(d.Default())
+	}
+	if enum := d.Enum(); enum != nil {
+		f.labels = map[int32]string{}
+		for i := enum.Values().Len() - 1; i >= 0; i-- { // Of two names for a number, the first wins.
+			v := enum.Values().Get(i)
+			f.labels[int32(v.Number())] = string(v.Name())
+		}
+	}
+	return f
+}
+
+// setAbsent keeps a default as the wire would carry it.
+func (f *field) setAbsent(v protoreflect.Value) {
+	switch v := v.Interface().(type) {
+	case bool:
+		f.absent = protowire.EncodeBool(v)
+	case int32:
+		f.absent = uint64(v)
+	case int64:
+		f.absent = uint64(v)
+	case protoreflect.EnumNumber:
+		f.absent = uint64(v)
+	case uint32:
+		f.absent = uint64(v)
+	case uint64:
+		f.absent = v
+	case float32:
+		f.absent = uint64(math.Float32bits(v))
+	case float64:
+		f.absent = math.Float64bits(v)
+	case string:
+		f.absentText = []byte(v)
+	case []byte:
+		f.absentText = v
+	}
+	if f.kind == protoreflect.Sint32Kind || f.kind == protoreflect.Sint64Kind {
+		f.absent = protowire.EncodeZigZag(int64(f.absent))
+	}
+}
+
+func wireType(kind protoreflect.Kind) protowire.Type {
+	switch kind {
+	case protoreflect.StringKind, protoreflect.BytesKind, protoreflect.MessageKind:
+		return protowire.BytesType
+	case protoreflect.Fixed32Kind, protoreflect.Sfixed32Kind, protoreflect.FloatKind:
+		return protowire.Fixed32Type
+	case protoreflect.Fixed64Kind, protoreflect.Sfixed64Kind, protoreflect.DoubleKind:
+		return protowire.Fixed64Type
+	case protoreflect.GroupKind:
+		return protowire.StartGroupType
+	default:
+		return protowire.VarintType
+	}
+}
+
+// declared lists the types in m, however deep.
+func (m *message) declared() (all []*message) {
+	for _, nested := range m.nested {
+		if !nested.entry {
+			all = append(append(all, nested), nested.declared()...)
+		}
+	}
+	return all
+}
+
+// find picks a file's message by its full name or the end of that. With no name,
+// the file must have only one at its top level.
+func (m *message) find(name string) (*message, error) {
+	if name == "" && len(m.nested) == 1 {
+		return m.nested[0], nil
+	}
+	name = strings.TrimPrefix(name, ".")
+	var all []string
+	var matches []*message
+	for _, candidate := range m.declared() {
+		if string(candidate.name) == name {
+			return candidate, nil
+		}
+		if all = append(all, string(candidate.name)); strings.HasSuffix(string(candidate.name), "."+name) {
+			matches = append(matches, candidate)
+		}
+	}
+	if len(matches) == 1 {
+		return matches[0], nil
+	}
+	slices.Sort(all)
+	return nil, fmt.Errorf("name one message after a colon, as in file.proto:Message; the file has %s", cmp.Or(strings.Join(all, ", "), "none"))
+}

@@ -1,0 +1,190 @@
+// Package protobuf is the Protobuf format.
+//
+// Each schema is compiled once into a plan, which walks a message's bytes straight
+// into the row writer. What the Protobuf libraries would drop or cut short in
+// silence rejects the message here.
+package protobuf
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"sluice/coerce"
+	"sluice/coerce/schema"
+)
+
+// Framing says how several messages lie in one record.
+type Framing string
+
+// The framings.
+const (
+	Unframed Framing = "none"
+	Varint   Framing = "varint"
+	Fixed64  Framing = "fixed64"
+)
+
+// Options are the settings of Protobuf. The zero value is the defaults.
+type Options struct {
+	Framing Framing `envconfig:"PROTOBUF_FRAMING" default:"none" oneof:"none,varint,fixed64" desc:"The length before each Protobuf message, where a record holds several: a varint, or 8 bytes in either byte order. With none, a record is one message."`
+}
+
+// Format is Protobuf, with one type of message or with those of a registry.
+type Format struct {
+	fingerprint string
+	framing     Framing
+	message     *message
+	files       *schema.Cache[*message]
+}
+
+// New returns the format for messages of one type. Its name may be empty where
+// the schema has only one.
+func New(s *schema.Schema, name string, options Options) (*Format, error) {
+	file, err := compile(s)
+	if err != nil {
+		return nil, err
+	}
+	m, err := file.find(name)
+	if err != nil {
+		return nil, err
+	}
+	return &Format{fingerprint: fmt.Sprintf("schema=%s message=%s", s.Hash(), m.name), framing: cmp.Or(options.Framing, Unframed), message: m}, nil
+}
+
+// NewRegistered returns the format for messages that name their schema by its id.
+func NewRegistered(source schema.Source, options Options) *Format {
+	return &Format{fingerprint: "registry", framing: cmp.Or(options.Framing, Unframed), files: schema.NewCache(source, schema.Protobuf, compile)}
+}
+
+// Fingerprint implements coerce.Format.
+func (f *Format) Fingerprint() string {
+	return fmt.Sprintf("protobuf %s framing=%s", f.fingerprint, f.framing)
+}
+
+// NewDecoder implements coerce.Format.
+func (f *Format) NewDecoder([]string) coerce.Decoder {
+	r := &reader{framing: f.framing}
+	if f.files != nil {
+		return schema.NewDecoder(f.files, r)
+	}
+	return decoder{f.message, r}
+}
+
+// decoder reads messages that have no prefix.
+type decoder struct {
+	message *message
+	reader  *reader
+}
+
+func (d decoder) Decode(record *coerce.Record, w *coerce.Writer) error {
+	if _, _, found := schema.CutID(record.Value); found && d.reader.framing == Unframed {
+		return malformed(d.message, "it starts as the registry's prefix does; set SLUICE_SCHEMA_REGISTRY_URL in place of SLUICE_SCHEMA, "+
+			"or SLUICE_PROTOBUF_FRAMING if that is a length")
+	}
+	return d.reader.rows(d.message, record.Value, w)
+}
+
+// Value implements schema.Reader.
+func (r *reader) Value(file *message, framed schema.Framed, w *coerce.Writer) error {
+	m, body, err := indexed(file, framed)
+	if err != nil {
+		return err
+	}
+	return r.rows(m, body, w)
+}
+
+// Key implements schema.Reader.
+func (r *reader) Key(file *message, framed schema.Framed, w *coerce.Writer) error {
+	m, body, err := indexed(file, framed)
+	if err != nil {
+		return err
+	}
+	return r.row(m, body, w)
+}
+
+// indexed follows the indexes after a schema's id to one of its types.
+func indexed(file *message, framed schema.Framed) (m *message, body []byte, err error) {
+	rest := framed.Body
+	if framed.InHeader {
+		rest = framed.Tail
+	}
+	next := func() int64 {
+		n, size := binary.Varint(rest)
+		if size <= 0 {
+			return -1
+		}
+		rest = rest[size:]
+		return n
+	}
+	count := next()
+	m = file
+	// A count of 0 is short for the one index 0.
+	for range max(count, 1) {
+		i := min(count, 0)
+		if count > 0 {
+			i = next()
+		}
+		if i < 0 || i >= int64(len(m.nested)) || m.nested[i].entry {
+			return nil, nil, schema.Unusable("the message indexes after the id name no message of schema %s", framed.ID)
+		}
+		m = m.nested[i]
+	}
+	if framed.InHeader {
+		return m, framed.Body, nil
+	}
+	return m, rest, nil
+}
+
+func (r *reader) rows(m *message, data []byte, w *coerce.Writer) error {
+	if r.framing == Unframed {
+		return r.row(m, data, w)
+	}
+	for rest := data; len(rest) > 0; {
+		size, n := r.framing.length(rest)
+		if n <= 0 || size > uint64(len(rest)-n) {
+			return coerce.Rejectf(coerce.Malformed, "the length at byte %d runs past the record's end; check SLUICE_PROTOBUF_FRAMING, which is %s",
+				len(data)-len(rest), r.framing)
+		}
+		if err := r.row(m, rest[n:n+int(size)], w); err != nil {
+			return err
+		}
+		rest = rest[n+int(size):]
+	}
+	return nil
+}
+
+// length reads the length at the start of b. It takes n bytes, which is not above
+// 0 where there is none.
+func (f Framing) length(b []byte) (size uint64, n int) {
+	const fixedSize = 8
+	switch {
+	case f == Varint:
+		return varint(b)
+	case len(b) < fixedSize:
+		return 0, 0
+	}
+	// No message reaches 4 GiB, so only one byte order gives a length that can be meant.
+	return min(binary.LittleEndian.Uint64(b), binary.BigEndian.Uint64(b)), fixedSize
+}
+
+func (r *reader) row(m *message, data []byte, w *coerce.Writer) error {
+	if len(data) > math.MaxInt32 {
+		return coerce.Rejectf(coerce.OverLimit, "a Protobuf message must be under 2 GiB")
+	}
+	r.data, r.w, r.depth, r.unknown = data, w, 0, 0
+	r.slots, r.entries = r.slots[:0], r.entries[:0]
+	r.occurrences = append(r.occurrences[:0], occurrence{}, occurrence{to: uint32(len(data))})
+	notes, err := r.scan(m, 1, false)
+	if err != nil {
+		return err
+	}
+	if r.unknown > 0 && len(r.occurrences) == notes.occurrences {
+		return coerce.Rejectf(coerce.NoMatch, "none of the message's field numbers is in %s, so it is of another type", m.name)
+	}
+	w.BeginRow()
+	if err := r.fields(m, notes); err != nil {
+		return err
+	}
+	return w.EndRow()
+}

@@ -1,0 +1,67 @@
+package formats
+
+import (
+	"errors"
+	"fmt"
+
+	"sluice/coerce/csv"
+	"sluice/coerce/protobuf"
+	"sluice/infra/registry"
+)
+
+// The values of FORMAT.
+const (
+	JSON     = "json"
+	CSV      = "csv"
+	TSV      = "tsv"
+	Raw      = "raw"
+	Avro     = "avro"
+	Protobuf = "protobuf"
+)
+
+// The settings of single formats, under names by which they can be embedded together.
+type (
+	// CSVOptions are the settings of CSV and TSV.
+	CSVOptions = csv.Options
+	// ProtobufOptions are the settings of Protobuf.
+	ProtobufOptions = protobuf.Options
+	// Registry is the settings of the Schema Registry.
+	Registry = registry.Config
+)
+
+// Config is the format of a pipeline's messages, and every format's settings.
+type Config struct {
+	Format string   `envconfig:"FORMAT" default:"json" oneof:"json,csv,tsv,raw,avro,protobuf" desc:"The format of the messages."`
+	Schema []string `envconfig:"SCHEMA" desc:"For Avro or Protobuf without a registry: the schema's file or URL, as event.avsc or event.proto:Message. Avro files whose types it uses go before it, comma-separated."`
+
+	CSVOptions
+	ProtobufOptions
+	Registry
+}
+
+// Validate returns one error for each wrong setting, joined.
+func (c Config) Validate() error {
+	errs := []error{c.Registry.Validate()}
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	switch c.Format {
+	case CSV, TSV:
+		_, err := c.delimited()
+		errs = append(errs, err)
+	case Avro, Protobuf:
+		check(len(c.Schema) > 0 || len(c.URLs) > 0, "SLUICE_FORMAT is %s, so SLUICE_SCHEMA_REGISTRY_URL or SLUICE_SCHEMA must say where the schema is", c.Format)
+	}
+	check(len(c.Schema) == 0 || c.Format == Avro || c.Format == Protobuf, "SLUICE_SCHEMA is set, but is used only when SLUICE_FORMAT is avro or protobuf")
+	check(len(c.Schema) < 2 || c.Format != Protobuf, "SLUICE_SCHEMA must be one .proto file: its imports are found beside it and in the folders above")
+	return errors.Join(errs...)
+}
+
+func (c Config) delimited() (*csv.Format, error) {
+	if c.Format == TSV {
+		return csv.NewTSV(c.CSVOptions)
+	}
+	return csv.New(c.CSVOptions)
+}

@@ -1,0 +1,75 @@
+// Package formats builds the codec that a pipeline's settings describe.
+package formats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"sluice/coerce"
+	"sluice/coerce/avro"
+	"sluice/coerce/json"
+	"sluice/coerce/protobuf"
+	"sluice/coerce/raw"
+	"sluice/coerce/schema"
+	"sluice/handler"
+	"sluice/infra/registry"
+)
+
+// Open returns the codec. A schema in a file or at a URL is read and compiled now;
+// a registry is not asked until a message names a schema.
+//
+// Its error is a *handler.AwayError for a URL that does not answer, and else a
+// *handler.ConfigError.
+func Open(ctx context.Context, config Config, options coerce.Options, log *slog.Logger) (*coerce.Codec, error) {
+	if err := config.Validate(); err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	format, err := config.open(ctx, log)
+	if _, away := errors.AsType[*handler.AwayError](err); away {
+		return nil, err
+	}
+	if err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	codec, err := coerce.NewCodec(format, options)
+	if err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	return codec, nil
+}
+
+func (c Config) open(ctx context.Context, log *slog.Logger) (coerce.Format, error) {
+	switch c.Format {
+	case JSON, "":
+		return schema.JSON{Format: json.Format{}}, nil
+	case CSV, TSV:
+		return c.delimited()
+	case Raw:
+		return raw.Format{}, nil
+	case Avro, Protobuf:
+		// Pipelines may share a registry's settings, so one's own schema comes first.
+		if len(c.Schema) == 0 {
+			return c.registered(log)
+		}
+		format, err := c.fromFiles(ctx, log)
+		if err != nil {
+			return nil, fmt.Errorf("SLUICE_SCHEMA: %w", err)
+		}
+		return format, nil
+	}
+	return nil, fmt.Errorf("SLUICE_FORMAT is %q, which is not a format", c.Format)
+}
+
+func (c Config) registered(log *slog.Logger) (coerce.Format, error) {
+	client, err := registry.Open(c.Registry, time.Now, log)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.Format == Avro:
+		return avro.NewRegistered(client), nil
+	}
+	return protobuf.NewRegistered(client, c.ProtobufOptions), nil
+}

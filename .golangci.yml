@@ -3,7 +3,7 @@ version: "2"
 run:
   timeout: 15m
   # Every tag that guards a file of this repository. tests/ship checks the list.
-  build-tags: [docker, kerberos, chart, monitoring, image]
+  build-tags: [docker, kerberos, chart, monitoring, image, dist]
 
 issues:
   max-issues-per-linter: 0
@@ -71,7 +71,7 @@ linters:
           deny:
             - {pkg: encoding/json, desc: use github.com/goccy/go-json}
             - {pkg: sluice/tests, desc: test code stays out of the binary}
-            - {pkg: github.com/twmb, desc: franz-go is for tests}
+            - {pkg: github.com/twmb/franz-go, desc: franz-go is for tests}
             - {pkg: github.com/stretchr, desc: testify is for tests}
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]

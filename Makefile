@@ -1,0 +1,96 @@
+.DEFAULT_GOAL := help
+
+# A tag such as v1.2.3, or else the chart's version with the commit after it.
+RELEASE := $(shell sed -n 's/^appVersion: //p' helm/sluice/Chart.yaml)
+VERSION ?= $(or $(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/null | sed 's/^v//'),$(RELEASE)-g$(or $(shell git rev-parse --short HEAD 2>/dev/null),unknown))
+LDFLAGS = -ldflags '-s -w -X main.version=$(VERSION)'
+TRIMPATH ?= -trimpath
+DIST ?= dist
+ARCHIVE = sluice-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
+SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+TAGS = $(shell sed -n 's/^  build-tags: \[\(.*\)\]/\1/p' .golangci.yml | tr -d ' ')
+FUZZTIME ?= 30s
+RUNS ?= 1000000
+
+# All tests use the race detector, so that their dependencies are compiled once.
+WITH_SERVERS = go run ./tests/testbed/with
+GO_TEST = go test -race -count=1 -timeout 30m
+
+##@ Try it
+
+.PHONY: help demo build
+help: ## List the targets.
+	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' Makefile
+
+demo: ## Load sample events on local servers, kill the worker, and show each row there once.
+	go run ./tests/demo $(ARGS)
+
+build: ## Build bin/sluice.
+	go build $(LDFLAGS) -o bin/sluice .
+
+##@ Test it (these need Go, a C compiler, and Docker or npm; ARGS adds flags)
+
+.PHONY: test chaos sim bench fuzz
+test: ## Run the tests on real servers, with the race detector.
+	$(WITH_SERVERS) $(GO_TEST) $(ARGS) ./...
+
+chaos: ## Kill and freeze real workers and servers under load, then audit every row.
+	go run ./tests/chaos $(ARGS)
+
+sim: ## Run RUNS simulated histories of faults.
+	go run ./tests/sim/soak -runs $(RUNS) $(ARGS)
+
+bench: ## Measure CPU and memory on the benchmark's workload.
+	go run ./tests/bench $(ARGS)
+
+fuzz: ## Run each fuzz target for FUZZTIME.
+	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\).*/\1/p' "$$file"); do \
+			echo "$$target in $$file"; \
+			go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $(ARGS) "$$(dirname "$$file")"; \
+		done; \
+	done
+
+##@ Checks that need more tools
+
+.PHONY: lint check-chart check-scaling check-monitoring check-image check-dist check-docker
+lint: ## Lint all code. Needs golangci-lint, actionlint and shellcheck.
+	go vet -tags $(TAGS) ./...
+	golangci-lint run
+	actionlint
+	shellcheck .ci/run packaging/*.sh
+
+check-chart: ## Check the chart on a real API server. Needs helm, kube-apiserver, etcd, and KEDA_CRDS=folder.
+	@test -d '$(KEDA_CRDS)' || { echo "Set KEDA_CRDS to a folder of KEDA's CRDs: config/crd/bases in its repository." >&2; exit 2; }
+	KEDA_CRDS='$(abspath $(KEDA_CRDS))' $(GO_TEST) -tags chart -run '^TestChart' $(ARGS) ./tests/ship
+
+check-scaling: ## Run the chart's pods as processes, from 0 workers to many and back. Needs helm.
+	$(GO_TEST) -tags chart -run '^TestPods' $(ARGS) ./tests/ship
+
+check-monitoring: ## Check the alerts, the dashboard and pushing. Needs prometheus, promtool and the push gateway.
+	$(GO_TEST) -tags monitoring -run '^TestMonitoring' $(ARGS) ./tests/ship
+
+check-image: ## Run the binary among only the image's files. Needs root on Debian, and docker-compose.
+	$(GO_TEST) -tags image -run '^TestImage' $(ARGS) ./tests/ship
+
+check-dist: ## Run the binaries that make dist and go install give. Needs helm.
+	$(GO_TEST) -tags dist -run '^TestDist' $(ARGS) ./tests/ship
+
+check-docker: ## Run the tests of each package that has some for Docker alone.
+	$(GO_TEST) -tags docker $(ARGS) $$(grep -rl --include='*_test.go' '^//go:build docker' . | xargs -n1 dirname | sort -u)
+
+##@ Release it
+
+.PHONY: dist clean
+dist: ## Put an archive with licences, the chart and checksums in dist/. Needs helm.
+	rm -rf '$(DIST)/$(ARCHIVE)'
+	go build $(TRIMPATH) $(LDFLAGS) -o '$(DIST)/$(ARCHIVE)/sluice' .
+	cp -R LICENSE README.md docs '$(DIST)/$(ARCHIVE)/'
+	packaging/licences.sh '$(DIST)/$(ARCHIVE)/licences'
+	tar -C '$(DIST)' -czf '$(DIST)/$(ARCHIVE).tar.gz' '$(ARCHIVE)'
+	rm -rf '$(DIST)/$(ARCHIVE)'
+	helm package helm/sluice --version '$(VERSION)' --app-version '$(VERSION)' --destination '$(DIST)'
+	cd '$(DIST)' && $(SHA256) '$(ARCHIVE).tar.gz' 'sluice-$(VERSION).tgz' >SHA256SUMS
+
+clean: ## Remove bin/ and dist/.
+	rm -rf bin dist

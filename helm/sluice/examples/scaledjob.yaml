@@ -1,0 +1,10 @@
+# The least that an installation needs.
+image:
+  repository: registry.example.com/sluice
+settings:
+  KAFKA_BROKERS: [kafka-0:9092, kafka-1:9092]
+  TOPICS: [orders, refunds]
+  TABLE: shop.orders
+secret:
+  existing: orders-credentials
+  keys: [CLICKHOUSE_DSN]

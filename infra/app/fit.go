@@ -15,7 +15,7 @@ func Fit(memory host.Memory) config.Values {
 	for name, most := range map[string]int{"BATCH_BYTES": memory.BatchBytes(), "KAFKA_PREFETCH_BYTES": memory.PrefetchBytes()} {
 		setting, _ := catalog.Find(name)
 		if usual, err := humanize.ParseBytes(setting.Default); err == nil && most > 0 && uint64(most) < usual {
-			fitted[name] = strconv.Itoa(most)
+			fitted[name] = strconv.Itoa(max(most, humanize.MiByte))
 		}
 	}
 	return fitted

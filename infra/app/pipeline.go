@@ -5,11 +5,12 @@ import (
 	"io"
 	"slices"
 
-	"sluice/coerce"
-	"sluice/coerce/json"
 	"sluice/handler"
+	"sluice/handler/status"
 	"sluice/infra/clickhouse"
 	"sluice/infra/config"
+	"sluice/infra/formats"
+	"sluice/infra/kafka"
 )
 
 // Pipeline is a handler.Pipeline with the adapters behind it. It must be closed.
@@ -18,7 +19,8 @@ type Pipeline struct {
 	Settings *config.Settings
 	DB       *clickhouse.DB
 
-	opened []io.Closer
+	process *Process
+	opened  []io.Closer
 }
 
 // Open wires all of a pipeline, whose Patience is for ever. It reads the format's
@@ -28,11 +30,10 @@ func (p *Process) Open(ctx context.Context, settings *config.Settings) (*Pipelin
 	if err != nil {
 		return nil, err
 	}
-	if pipeline.Codec, err = coerce.NewCodec(json.Format{}, settings.Values); err != nil {
+	if pipeline.Codec, err = formats.Open(ctx, settings.Format, settings.Values, pipeline.Log); err != nil {
 		pipeline.Close()
 		return nil, err
 	}
-	pipeline.Format = "json"
 	return pipeline, nil
 }
 
@@ -45,15 +46,28 @@ func (p *Process) OpenState(settings *config.Settings) (*Pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
-	pipeline := &Pipeline{Settings: settings, DB: db, opened: []io.Closer{db}, Pipeline: &handler.Pipeline{
-		Options: settings.Options,
-		Store:   db.Store(), DeadLetters: db.DeadLetters(), History: db.History(),
+	pipeline := &Pipeline{Settings: settings, DB: db, process: p, opened: []io.Closer{db}, Pipeline: &handler.Pipeline{
+		Options: settings.Options, Format: settings.Format.Format,
+		Store: db.Store(), DeadLetters: db.DeadLetters(), History: db.History(),
 		Runtime: p.Runtime, Observer: p.Metrics.Observer(name), Log: log, Host: p.Host,
 	}}
 	if settings.ClickHouse.Table != "" {
 		pipeline.Target = db.Target()
 	}
+	if settings.HasKafka {
+		client, err := kafka.Open(settings.Kafka, p.ClientID, log)
+		if err != nil {
+			pipeline.Close()
+			return nil, err
+		}
+		pipeline.Kafka, pipeline.opened = client, append(pipeline.opened, client)
+	}
 	return pipeline, nil
+}
+
+// Viewer returns what reads the pipeline's status and past.
+func (p *Pipeline) Viewer() *status.Viewer {
+	return &status.Viewer{Pipeline: p.Options.Pipeline, Group: p.Options.Group, Store: p.Store, Archive: p.DB.Archive(p.Options.Pipeline), Kafka: p.Kafka}
 }
 
 // Close ends every connection. A failure to do so loses nothing, and is only logged.

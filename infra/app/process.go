@@ -18,10 +18,6 @@ import (
 	"sluice/infra/metrics"
 )
 
-// Patience is how long a command that a person waits for rides out a service
-// that is away. Workers and backfills wait for ever.
-const Patience = 15 * time.Second
-
 // Process is what the pipelines of one process share.
 type Process struct {
 	Log     *slog.Logger
@@ -71,7 +67,13 @@ func (p *Process) Serve(ctx context.Context, settings *config.Settings, reload f
 }
 
 func (p *Process) serveOnce(ctx context.Context, settings *config.Settings, job func(*Pipeline) error) error {
-	pipeline, err := p.Open(ctx, settings)
+	pipeline, err := rideOut(ctx, settings.Options.MaxRuntime, func() (*Pipeline, error) {
+		pipeline, err := p.Open(ctx, settings)
+		if isAway(err) {
+			p.Log.Warn("waiting for the format's schema", "error", err)
+		}
+		return pipeline, err
+	})
 	if err != nil {
 		return err
 	}

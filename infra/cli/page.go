@@ -62,6 +62,14 @@ func (p *page) table(indent string, rows [][]string) {
 	}
 }
 
+// section adds a table after an empty line, unless it has no rows.
+func (p *page) section(heading []string, rows [][]string) {
+	if len(rows) > 0 {
+		p.line("")
+		p.table("", append([][]string{heading}, rows...))
+	}
+}
+
 // ranges adds a heading with the number of offsets, and the first of the ranges.
 func (p *page) ranges(heading string, ranges []offsets.Range) {
 	const most = 20
@@ -113,3 +121,5 @@ func outcome(c offsets.Counts) string {
 }
 
 func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+func instant(t time.Time) string { return t.UTC().Format(time.RFC3339) }

@@ -55,9 +55,15 @@ func (s *session) addCommands(root *cobra.Command) {
 		s.backfillCommand(),
 		s.redriveCommand(),
 	)
-	group("Set up")
+	group("Set up",
+		s.doctorCommand(),
+	)
 
-	group("See")
+	group("See",
+		s.statusCommand(),
+		s.historyCommand(),
+		s.deadLettersCommand(),
+	)
 
 	group("Steer",
 		s.pauseCommand(),

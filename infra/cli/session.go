@@ -83,7 +83,7 @@ func (s *session) once(ctx context.Context, needs config.Needs, do func(*app.Pip
 	if err != nil {
 		return err
 	}
-	pipeline, err := s.process(settings).Open(ctx, settings)
+	pipeline, err := app.Patiently(ctx, func() (*app.Pipeline, error) { return s.process(settings).Open(ctx, settings) })
 	return use(pipeline, err, do)
 }
 
@@ -93,7 +93,11 @@ func (s *session) onState(ctx context.Context, needs config.Needs, do func(*app.
 	if err != nil {
 		return err
 	}
-	pipeline, err := s.process(settings).OpenState(settings)
+	process := s.process(settings)
+	if err := process.Locate(ctx, settings); err != nil {
+		return err
+	}
+	pipeline, err := process.OpenState(settings)
 	return use(pipeline, err, do)
 }
 

@@ -4,9 +4,9 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/spf13/cobra"
 
+	"sluice/infra/kafka"
 	"sluice/offsets"
 )
 
@@ -17,14 +17,13 @@ func (s *session) versionCommand() *cobra.Command {
 		Example: "  sluice version --json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			_, librdkafka := kafka.LibraryVersion()
 			report := struct {
 				Version     string `json:"version"`
 				StateFormat int    `json:"state_format"`
 				Librdkafka  string `json:"librdkafka"`
 				Go          string `json:"go"`
 				Platform    string `json:"platform"`
-			}{s.version, offsets.Version, librdkafka, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+			}{s.version, offsets.Version, kafka.Version(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 			return s.report(report, func(p *page) {
 				p.line("sluice %s", report.Version)
 				p.line("state format %d, librdkafka %s, %s, %s", report.StateFormat, report.Librdkafka, report.Go, report.Platform)

@@ -13,6 +13,9 @@ const (
 	Prefix = "SLUICE_"
 	// FileSuffix ends the name under which a secret is read from a file.
 	FileSuffix = "_FILE"
+
+	// brokers is needed, but has no such tag, as clientProperties may stand in for it.
+	brokers, clientProperties = "KAFKA_BROKERS", "KAFKA_CLIENT_PROPERTIES"
 )
 
 // Setting describes one setting, or one family of them.
@@ -71,7 +74,7 @@ func (c Catalog) with(parent Setting) Catalog {
 			continue
 		}
 		s.Default, s.Desc, s.OneOf = tag.Get("default"), tag.Get("desc"), splitList(tag.Get("oneof"))
-		s.Needed, s.Secret, s.bytes = tag.Get("needed") == "true", tag.Get("secret") == "true", tag.Get("unit") == "bytes"
+		s.Needed, s.Secret, s.bytes = tag.Get("needed") == "true" || s.Name == brokers, tag.Get("secret") == "true", tag.Get("unit") == "bytes"
 		c = append(c, s)
 	}
 	return c

@@ -83,6 +83,7 @@ func (s Sources) Load(needs Needs) (*Settings, error) {
 	l.require(needs)
 	l.validate()
 	l.settings.derive()
+	l.settings.HasKafka = s.Has(brokers)
 	if len(l.problems) > 0 {
 		return l.settings, &handler.ConfigError{Err: l.problems}
 	}
@@ -91,7 +92,7 @@ func (s Sources) Load(needs Needs) (*Settings, error) {
 
 // Has says whether a setting was given, rather than left to its default.
 func (s Sources) Has(name string) bool {
-	return slices.ContainsFunc([]Values{s.Flags, s.Variables, s.Definition}, func(v Values) bool {
+	return name == brokers && s.Has(clientProperties) || slices.ContainsFunc([]Values{s.Flags, s.Variables, s.Definition}, func(v Values) bool {
 		return strings.Trim(v[name]+v[name+FileSuffix], ", \t\r\n") != ""
 	})
 }
@@ -221,7 +222,7 @@ func (l *loader) validate() {
 	earlier := l.problems
 	variable := regexp.MustCompile(Prefix + `(\w+)`)
 	for field, value := range reflect.ValueOf(l.settings).Elem().Fields() {
-		if !field.IsExported() {
+		if field.Tag.Get("section") == "" {
 			continue
 		}
 		section, ok := reflect.TypeAssert[interface{ Validate() error }](value.Addr())

@@ -13,6 +13,7 @@ import (
 	"sluice/handler"
 	"sluice/infra/clickhouse"
 	"sluice/infra/formats"
+	"sluice/infra/kafka"
 	"sluice/infra/metrics"
 )
 
@@ -24,12 +25,16 @@ import (
 // joins one error for each wrong setting, each naming that variable first.
 type Settings struct {
 	Options    handler.Options   `section:"Pipeline"`
+	Kafka      kafka.Config      `section:"Kafka"`
 	ClickHouse clickhouse.Config `section:"ClickHouse"`
 	Format     formats.Config    `section:"Format"`
 	Values     coerce.Options    `section:"Values"`
 	Backfill   Backfill          `section:"Backfill" scope:"process"`
 	Metrics    metrics.Config    `section:"Metrics and probes" scope:"process"`
 	Log        Log               `section:"Logs" scope:"process"`
+
+	// HasKafka says that brokers were given. Some commands do without.
+	HasKafka bool
 }
 
 // Backfill is a range to load once.
@@ -71,6 +76,9 @@ func (s *Settings) derive() {
 		s.Options.Pipeline = s.ClickHouse.Target()
 	}
 	if s.Options.Group == "" && s.Options.Pipeline != "" {
-		s.Options.Group = "sluice." + s.Options.Pipeline
+		s.Options.Group = DefaultGroup(s.Options.Pipeline)
 	}
 }
+
+// DefaultGroup is a pipeline's Kafka group, unless KAFKA_GROUP names another.
+func DefaultGroup(pipeline string) string { return "sluice." + pipeline }

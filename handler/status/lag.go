@@ -1,0 +1,110 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"sluice/handler"
+	"sluice/offsets"
+)
+
+// addKafka adds lag and workers, or notes why it cannot.
+func (v *Viewer) addKafka(ctx context.Context, s *Status, state *offsets.State) {
+	if len(s.Partitions) == 0 {
+		return
+	}
+	if v.Kafka == nil {
+		s.Notes = append(s.Notes, "Lag and workers are not known: set SLUICE_KAFKA_BROKERS to see them.")
+		return
+	}
+	if err := v.addLag(ctx, s, state); err != nil {
+		s.Notes = append(s.Notes, "Lag and workers are not known: "+err.Error())
+	} else if err := v.addWorkers(ctx, s); err != nil {
+		s.Notes = append(s.Notes, "Workers are not known: "+err.Error())
+	}
+}
+
+func (v *Viewer) addLag(ctx context.Context, s *Status, state *offsets.State) error {
+	keys, err := v.keys(ctx, state)
+	if err != nil {
+		return err
+	}
+	bounds, err := v.Kafka.Bounds(ctx, keys)
+	if err != nil {
+		return err
+	}
+	var gone []offsets.Range
+	s.Partitions, s.Lag = []Partition{}, Lag{LagRecords: new(int64(0))}
+	for _, key := range keys {
+		cursor, known := state.Cursor(offsets.Live, key)
+		log := bounds[key]
+		if !known {
+			cursor = offsets.Cursor{Todo: offsets.Intervals{{End: offsets.Endless}}, Floating: true}
+		}
+		if cursor.Floating {
+			cursor.Todo = cursor.Todo.Without(offsets.Interval{End: log.Start})
+		}
+		gone = append(gone, cursor.Todo.Within(offsets.Interval{End: log.Start}).Of(key)...)
+		lag := lagOf(cursor, log.End, s.Time)
+		s.Partitions = append(s.Partitions, Partition{Key: key, Position: cursor.Next(), End: &log.End, Lag: lag})
+		*s.LagRecords += *lag.LagRecords
+		if lag.LagSeconds != nil && (s.LagSeconds == nil || *lag.LagSeconds > *s.LagSeconds) {
+			s.LagSeconds = lag.LagSeconds
+		}
+	}
+	if *s.LagRecords > 0 && s.LagSeconds != nil && *s.LagSeconds == 0 {
+		// The partitions that are behind have loaded nothing yet.
+		s.LagSeconds = nil
+	}
+	if len(gone) > 0 {
+		s.Notes = append(s.Notes, "Retention has deleted offsets that were not loaded: "+offsets.Describe(gone)+". See: sluice resolve")
+	}
+	return nil
+}
+
+// keys lists the partitions that the live lane's topics have now, which may be
+// more than the last worker knew.
+func (v *Viewer) keys(ctx context.Context, state *offsets.State) ([]offsets.Key, error) {
+	var topics []string
+	for _, key := range state.Keys(offsets.Live) {
+		topics = append(topics, key.Topic)
+	}
+	cluster, err := v.Kafka.Describe(ctx, slices.Compact(topics))
+	if err != nil {
+		return nil, err
+	}
+	if cluster.ID != state.Source.Cluster {
+		return nil, fmt.Errorf("the pipeline reads Kafka cluster %q, but these brokers are of %q", state.Source.Cluster, cluster.ID)
+	}
+	var keys []offsets.Key
+	for _, topic := range cluster.Topics {
+		if err := sameTopic(state, topic); err != nil {
+			return nil, err
+		}
+		for partition := range topic.Partitions {
+			keys = append(keys, offsets.Key{Topic: topic.Name, Partition: partition})
+		}
+	}
+	return keys, nil
+}
+
+// sameTopic keeps a recreated topic, whose end lies before the position, from
+// looking caught up.
+func sameTopic(state *offsets.State, topic handler.Topic) error {
+	if p := state.Partition(offsets.Key{Topic: topic.Name}); p != nil && p.TopicID != "" && topic.ID != "" && p.TopicID != topic.ID {
+		return fmt.Errorf("topic %q was deleted and created again. See: sluice resolve", topic.Name)
+	}
+	return nil
+}
+
+func lagOf(cursor offsets.Cursor, end int64, now time.Time) Lag {
+	lag := Lag{LagRecords: new(cursor.Todo.Within(offsets.Interval{End: end}).Len())}
+	if *lag.LagRecords == 0 {
+		lag.LagSeconds = new(0.0)
+	} else if cursor.TimestampMs > 0 {
+		lag.LagSeconds = new(max(0, now.Sub(time.UnixMilli(cursor.TimestampMs)).Seconds()))
+	}
+	return lag
+}

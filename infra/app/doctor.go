@@ -1,0 +1,99 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sluice/handler"
+	"sluice/infra/clickhouse"
+	"sluice/offsets"
+)
+
+// The levels that a checkup adds to ClickHouse's own.
+const (
+	// Unknown: the check could not be made, as a service is away.
+	Unknown clickhouse.Level = "unknown"
+	// Halted: a person must decide.
+	Halted clickhouse.Level = "halted"
+)
+
+// Checkup checks all that a worker would at its start, and goes on past a check
+// that fails. With fix, it runs the SQL that mends the tables.
+func (p *Pipeline) Checkup(ctx context.Context, fix bool) []clickhouse.Finding {
+	findings, tableErr := Patiently(ctx, func() ([]clickhouse.Finding, error) { return p.DB.Doctor(ctx, fix) })
+	if tableErr != nil {
+		findings = append(findings, finding("clickhouse", "", tableErr))
+	} else if table, err := p.DB.Inspect(ctx); err == nil {
+		findings = append(findings, p.checkColumns(table))
+	} else if isAway(err) {
+		// Any other cause is among the findings already.
+		findings = append(findings, finding("columns", "", err))
+	}
+	if p.Kafka == nil || len(p.Options.Topics) == 0 {
+		return append(findings, clickhouse.Finding{
+			Check: "kafka", Level: clickhouse.Warning,
+			Message: "Kafka and the pipeline's state were not checked: set SLUICE_KAFKA_BROKERS and SLUICE_TOPICS",
+		})
+	}
+	topics := p.checkTopics(ctx)
+	findings = append(findings, topics)
+	if tableErr == nil && topics.Level == clickhouse.OK {
+		findings = append(findings, p.checkState(ctx)...)
+	}
+	return findings
+}
+
+// finding is the outcome of a check that gave err, or else the message.
+func finding(check, message string, err error) clickhouse.Finding {
+	if err == nil {
+		return clickhouse.Finding{Check: check, Level: clickhouse.OK, Message: message}
+	}
+	f := clickhouse.Finding{Check: check, Level: Unknown, Message: err.Error()}
+	if _, halted := errors.AsType[*offsets.Halt](err); halted {
+		f.Level = Halted
+	} else if _, wrong := errors.AsType[*handler.ConfigError](err); wrong {
+		f.Level = clickhouse.Unsafe
+	}
+	return f
+}
+
+func (p *Pipeline) checkColumns(table *handler.Table) clickhouse.Finding {
+	columns, err := p.Codec.Fills(table.Columns)
+	if err != nil {
+		err = &handler.ConfigError{Err: err}
+	}
+	return finding("columns", fmt.Sprintf("%s messages can fill the %d columns that are sent", p.Format, len(columns)), err)
+}
+
+func (p *Pipeline) checkTopics(ctx context.Context) clickhouse.Finding {
+	cluster, err := Patiently(ctx, func() (handler.Cluster, error) { return p.Kafka.Describe(ctx, p.Options.Topics) })
+	var topics []string
+	for _, topic := range cluster.Topics {
+		topics = append(topics, fmt.Sprintf("%s (partitions: %d)", topic.Name, topic.Partitions))
+	}
+	f := finding("kafka", "the brokers answer, and have "+strings.Join(topics, ", "), err)
+	if err == nil && len(topics) == 0 {
+		f.Level, f.Message = clickhouse.Warning, "the brokers answer, but no topic matches "+strings.Join(p.Options.Topics, ", ")+" yet"
+	}
+	return f
+}
+
+func (p *Pipeline) checkState(ctx context.Context) []clickhouse.Finding {
+	troubles, err := p.Troubles(ctx)
+	if len(troubles) == 0 {
+		return []clickhouse.Finding{finding("state", "nothing is in doubt, missing or in conflict", err)}
+	}
+	var findings []clickhouse.Finding
+	for _, trouble := range troubles {
+		f := clickhouse.Finding{Check: "state", Level: Halted, Message: trouble.Message}
+		if !slices.Contains(offsets.HaltKinds(), offsets.HaltKind(trouble.Kind)) {
+			// A conflict is a wrong setting, to a worker too.
+			f.Level = clickhouse.Unsafe
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

@@ -1,0 +1,50 @@
+package clickhouse
+
+import "context"
+
+// Home is a pipeline, and the database that holds its state.
+type Home struct {
+	Pipeline string
+	// Database is empty for the state database of the DB that was asked.
+	Database string
+}
+
+// Pipelines lists the pipelines in the state database, by name.
+func (db *DB) Pipelines(ctx context.Context) ([]Home, error) {
+	return db.pipelinesIn(ctx, db.Own("sluice_offsets"), "")
+}
+
+// PipelinesAnywhere lists the pipelines in every database that the user may see.
+func (db *DB) PipelinesAnywhere(ctx context.Context) ([]Home, error) {
+	databases, err := db.firstColumn(ctx, "SELECT database FROM system.tables WHERE name = 'sluice_offsets' ORDER BY database")
+	if err != nil {
+		return nil, err
+	}
+	var homes []Home
+	for _, database := range databases {
+		found, err := db.pipelinesIn(ctx, tableName{database, "sluice_offsets"}.sql(), database)
+		if err != nil {
+			return nil, err
+		}
+		homes = append(homes, found...)
+	}
+	return homes, nil
+}
+
+func (db *DB) pipelinesIn(ctx context.Context, table, database string) ([]Home, error) {
+	names, err := db.firstColumn(ctx, "SELECT DISTINCT toString(pipeline) AS name FROM "+table+" ORDER BY name")
+	homes := make([]Home, len(names))
+	for i, name := range names {
+		homes[i] = Home{name, database}
+	}
+	return homes, err
+}
+
+func (db *DB) firstColumn(ctx context.Context, sql string) ([]string, error) {
+	var values []string
+	err := db.QueryState(ctx, "sluice_offsets", sql, func(row Row) error {
+		values = append(values, "")
+		return row.Scan(&values[len(values)-1])
+	})
+	return values, err
+}

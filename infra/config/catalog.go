@@ -73,7 +73,7 @@ func (c Catalog) with(parent Setting) Catalog {
 			}
 			continue
 		}
-		s.Default, s.Desc, s.OneOf = tag.Get("default"), tag.Get("desc"), splitList(tag.Get("oneof"))
+		s.Default, s.Desc, s.OneOf = tag.Get("default"), tag.Get("desc"), SplitList(tag.Get("oneof"))
 		s.Needed, s.Secret, s.bytes = tag.Get("needed") == "true" || s.Name == brokers, tag.Get("secret") == "true", tag.Get("unit") == "bytes"
 		c = append(c, s)
 	}

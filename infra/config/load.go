@@ -152,7 +152,7 @@ func (l *loader) read(s Setting) string {
 	case !s.Secret:
 		l.Redactor.Show(text)
 	case s.Kind() == "list":
-		for _, item := range splitList(text) {
+		for _, item := range SplitList(text) {
 			l.Redactor.Hide(item)
 		}
 	default:

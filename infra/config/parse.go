@@ -73,7 +73,7 @@ func (s Setting) parse(text string) (value any, want string, err error) {
 		value, err = parseSwitch(trimmed)
 		return value, "true or false", err
 	case kind == "list":
-		return splitList(text), "", nil
+		return SplitList(text), "", nil
 	case s.typ.Kind() == reflect.Int:
 		value, err = parseWhole(trimmed)
 		return value, "a whole number", err
@@ -127,8 +127,8 @@ func parseSwitch(text string) (bool, error) {
 	return false, errors.New("neither true nor false")
 }
 
-// splitList splits at commas, but for those in a pattern's braces, as in ^logs-\d{1,3}.
-func splitList(text string) []string {
+// SplitList splits at commas, but for those in a pattern's braces, as in ^logs-\d{1,3}.
+func SplitList(text string) []string {
 	var list []string
 	depth := 0
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool {

@@ -1,0 +1,102 @@
+package definitions
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"sluice/handler"
+	"sluice/infra/config"
+)
+
+// Source is a place that holds a document of definitions.
+type Source interface {
+	// Name heads the problems that are found in the document.
+	Name() string
+	// Read returns the document as it is now, in bounded time. A failure that
+	// waiting may cure is a *handler.AwayError.
+	Read(ctx context.Context) ([]byte, error)
+}
+
+// File is the Source at a path.
+type File string
+
+// Name is the path.
+func (f File) Name() string { return string(f) }
+
+// settleTime is how long a file must have been left alone. A part of a file may
+// well be good definitions, of something else.
+const settleTime = 200 * time.Millisecond
+
+// Read waits for a file that is being written.
+func (f File) Read(ctx context.Context) ([]byte, error) {
+	for tries := 0; ; tries++ {
+		data, info, err := f.readOnce()
+		if err != nil {
+			return nil, &handler.ConfigError{Err: fmt.Errorf("the definitions cannot be read: %w", err)}
+		}
+		if age := time.Since(info.ModTime()); age >= settleTime || age < -settleTime || !info.Mode().IsRegular() || tries == 10 {
+			return data, nil
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(settleTime):
+		}
+	}
+}
+
+func (f File) readOnce() ([]byte, os.FileInfo, error) {
+	file, err := os.Open(string(f))
+	if err != nil {
+		return nil, nil, err
+	}
+	data, readErr := io.ReadAll(io.LimitReader(file, MaxBytes+1))
+	info, err := file.Stat()
+	return data, info, errors.Join(readErr, err, file.Close())
+}
+
+// Reader reads some sources as one. One goroutine uses it at a time.
+type Reader struct {
+	// Sources are in rising precedence.
+	Sources []Source
+	// Base holds the flags and variables that the pipelines will be run with.
+	Base config.Sources
+
+	documents [][]byte
+	set       Set
+	err       error
+}
+
+// Read returns checked definitions. It parses only what has changed.
+func (r *Reader) Read(ctx context.Context) (Set, error) {
+	documents := make([][]byte, len(r.Sources))
+	for i, source := range r.Sources {
+		var err error
+		if documents[i], err = source.Read(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if !slices.EqualFunc(documents, r.documents, bytes.Equal) {
+		r.documents = documents
+		r.set, r.err = r.parse()
+	}
+	return r.set, r.err
+}
+
+func (r *Reader) parse() (Set, error) {
+	all := Set{}
+	for i, source := range r.Sources {
+		set, err := Parse(source.Name(), r.documents[i])
+		if err != nil {
+			return nil, err
+		}
+		all = set.Over(all)
+	}
+	return all, all.Check(r.Base)
+}

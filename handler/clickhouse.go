@@ -89,8 +89,8 @@ type Table struct {
 	// Columns are those that a message may fill: under a transform, its input.
 	Columns []coerce.Column
 	// Placement spells what the server adds to deciding a row's table partition or
-	// rejection, or the blocks that its views write: partition keys and what they
-	// rest on, constraints, the transform. An added column does not change it.
+	// rejection: partition keys and what they rest on, constraints, the transform.
+	// An added column does not change it.
 	Placement string
 	// Routing is the rule for new batches. A shard keeps its id when others are
 	// added, and when its replicas change.

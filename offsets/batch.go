@@ -2,6 +2,7 @@ package offsets
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"sluice/shard"
@@ -20,6 +21,9 @@ type Batch struct {
 	Bytes   int64  `json:"bytes"`
 	// MultiRow says that some message held several rows.
 	MultiRow bool `json:"multi_row,omitempty"`
+	// Provable says that every attempt so far wrote to a table that can show
+	// which of the batch's rows it has.
+	Provable bool `json:"provable,omitempty"`
 	// Reload says that some of these records were loaded before, so that they
 	// may have dead letters already.
 	Reload    bool          `json:"reload,omitempty"`
@@ -33,6 +37,9 @@ type Batch struct {
 type Part struct {
 	Range
 	Records int64 `json:"records"`
+	// Trimmed says that a person gave up the start of the range, so that a replay
+	// finds fewer records.
+	Trimmed bool `json:"trimmed,omitempty"`
 	// Epoch and TimestampMs belong to the part's last record.
 	Epoch       int32 `json:"epoch"`
 	TimestampMs int64 `json:"timestamp_ms,omitempty"`
@@ -47,13 +54,32 @@ func (b *Batch) Ranges() []Range {
 	return ranges
 }
 
+// Part returns the batch's part of a partition, if it has one.
+func (b *Batch) Part(key Key) (Part, bool) {
+	i, ok := slices.BinarySearchFunc(b.Parts, key, func(p Part, k Key) int { return p.Compare(k) })
+	if !ok {
+		return Part{}, false
+	}
+	return b.Parts[i], true
+}
+
+// Keys lists the batch's partitions.
+func (b *Batch) Keys() []Key {
+	keys := make([]Key, len(b.Parts))
+	for i, p := range b.Parts {
+		keys[i] = p.Key
+	}
+	return keys
+}
+
 func (b *Batch) String() string { return fmt.Sprintf("batch %d (%s)", b.ID, Describe(b.Ranges())) }
 
 // Attempt is a run of tries at a batch that share their tokens.
 type Attempt struct {
 	Number int  `json:"number"`
 	Send   Send `json:"send"`
-	// Worker began the attempt, at the server's time StartedAt.
+	// Worker began the attempt, at the server's time StartedAt. It is empty for an
+	// attempt that a person asked for, until a worker begins it with its own setup.
 	Worker    string    `json:"worker"`
 	StartedAt time.Time `json:"started_at"`
 	// Helper is the last other worker to take the attempt up, at HelpedAt. While

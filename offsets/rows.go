@@ -93,6 +93,32 @@ func Decode(pipeline string, rows []Row) (*State, error) {
 	return s, nil
 }
 
+// StoredAs reports whether Decode would give this very state for the rows, going
+// by their marks and their count.
+func (s *State) StoredAs(rows []Row) bool {
+	var seen, want uint32
+	for _, r := range rows {
+		switch {
+		case r.Seq < s.Seq:
+		case r.Seq == s.Seq && r.WriteID == s.WriteID:
+			seen, want = seen+1, r.RowCount
+		default:
+			return false
+		}
+	}
+	return seen > 0 && seen == want
+}
+
+// Top returns the highest seq among the rows, and the greatest write id there.
+func Top(rows []Row) (seq, writeID uint64) {
+	for _, r := range rows {
+		if r.Seq > seq || r.Seq == seq && r.WriteID > writeID {
+			seq, writeID = r.Seq, r.WriteID
+		}
+	}
+	return seq, writeID
+}
+
 func (s *State) decodeRow(r Row) error {
 	data := []byte(r.Data)
 	switch r.Kind {

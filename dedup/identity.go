@@ -1,0 +1,75 @@
+// Package dedup gives a batch its identity and its tokens, and says when the
+// server can no longer be trusted to remember them.
+//
+// The package does no I/O and reads no clock. Its hashes are stored, in states
+// and in the server's windows, so no release may change them.
+package dedup
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/cespare/xxhash/v2"
+
+	"sluice/coerce"
+	"sluice/offsets"
+)
+
+// hasher frames each value, so that no two lists of values give the same bytes.
+type hasher []byte
+
+func (h *hasher) number(values ...uint64) {
+	for _, v := range values {
+		*h = binary.LittleEndian.AppendUint64(*h, v)
+	}
+}
+
+func (h *hasher) text(values ...string) {
+	for _, v := range values {
+		h.number(uint64(len(v)))
+		*h = append(*h, v...)
+	}
+}
+
+// BatchID hashes the pipeline, the target, the lane with its generation, and
+// the ranges with their topics' ids. It is never 0, which stands for no batch.
+func BatchID(s *offsets.State, lane string, generation uint64, parts []offsets.Part) offsets.BatchID {
+	var h hasher
+	h.text(s.Pipeline, s.Source.Target, lane)
+	h.number(generation)
+	for _, part := range parts {
+		topicID := ""
+		if p := s.Partition(part.Key); p != nil {
+			topicID = p.TopicID
+		}
+		h.text(part.Topic, topicID)
+		h.number(uint64(part.Partition), uint64(part.Start), uint64(part.End))
+	}
+	return offsets.BatchID(max(1, xxhash.Sum64(h)))
+}
+
+// Token is the insert_deduplication_token of an attempt's insert on one shard.
+func Token(batch offsets.BatchID, attempt int, shardID string) string {
+	return fmt.Sprintf("sluice-%d-%d-%016x", batch, attempt, xxhash.Sum64String(shardID))
+}
+
+// SwapToken is the token of the swap that writes seq over the write id after.
+// All who race for that seq use the same one, so the first writer wins.
+func SwapToken(pipeline string, after, seq uint64) string {
+	return fmt.Sprintf("sluice-swap-%016x-%016x-%d", xxhash.Sum64String(pipeline), after, seq)
+}
+
+// Placement hashes what decides a row's table partition or rejection: the
+// codec's fingerprint, the server's share, and the columns that are sent. A
+// row's shard rests on those and on the routing, which the batch records.
+//
+// A token covers one table partition. If a replay put a row in another one, or
+// rejected it, the row would be repeated or lost.
+func Placement(codec, table string, columns []coerce.Column) uint64 {
+	var h hasher
+	h.text(codec, table)
+	for _, c := range columns {
+		h.text(c.Name, c.Type, c.Zone, fmt.Sprint(c.HasDefault))
+	}
+	return xxhash.Sum64(h)
+}

@@ -1,0 +1,130 @@
+package handler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"sluice/coerce"
+	"sluice/offsets"
+)
+
+// recordID is the identity of a record.
+type recordID struct {
+	offsets.Key
+	offset int64
+}
+
+func idOf(r *coerce.Record) recordID { return recordID{keyOf(r), r.Offset} }
+
+func originID(o coerce.Origin) recordID {
+	return recordID{offsets.Key{Topic: o.Topic, Partition: o.Partition}, o.Offset}
+}
+
+// rebuild decodes a pending batch's records under its attempt's columns.
+func (s *session) rebuild(ctx context.Context, w *work) error {
+	if err := s.reread(ctx, w); err != nil {
+		return err
+	}
+	began := s.Runtime.Now()
+	records := w.records
+	var setAside []coerce.Reject
+	if w.batch.Attempt.Send == offsets.SendLetters {
+		for _, r := range records {
+			setAside = append(setAside, coerce.Reject{Record: r, Cause: coerce.SetAside,
+				Reason: "its batch was halted, and a person set it aside: the table may hold its rows too"})
+		}
+		records = nil
+	}
+	result, err := s.decode(s.named(w.batch.Attempt.Columns), records)
+	if err != nil {
+		return err
+	}
+	result.Rejects = append(result.Rejects, setAside...)
+	w.result, w.phases.Decode = &result, s.since(began)
+	return nil
+}
+
+func (s *session) decode(columns []coerce.Column, records []coerce.Record) (coerce.Result, error) {
+	builder, err := s.Codec.NewBuilder(columns)
+	if err != nil {
+		return coerce.Result{}, &ConfigError{err}
+	}
+	if err := builder.Add(records); err != nil {
+		return coerce.Result{}, err
+	}
+	return builder.Result(), nil
+}
+
+// reread fetches a pending batch's records, unless work has them.
+func (s *session) reread(ctx context.Context, w *work) error {
+	if w.records != nil {
+		return nil
+	}
+	read, began := s.readKafka, s.Runtime.Now()
+	if w.batch.Lane == offsets.Redrive {
+		read = s.readLetters
+	}
+	records, err := read(ctx, w)
+	if err != nil {
+		return err
+	}
+	// Partitions arrive interleaved by chance. One order makes every replay send
+	// the same block.
+	slices.SortStableFunc(records, func(a, b coerce.Record) int { return keyOf(&a).Compare(keyOf(&b)) })
+	w.records, w.phases.Read = append([]coerce.Record{}, records...), s.since(began)
+	return nil
+}
+
+func (s *session) readKafka(ctx context.Context, w *work) ([]coerce.Record, error) {
+	b := &w.batch
+	// A log that ends inside a range would be waited on for ever.
+	if err := s.checkLogs(ctx, b.Lane, b.Keys()); err != nil {
+		return nil, err
+	}
+	var records []coerce.Record
+	counts := map[offsets.Key]int64{}
+	err := s.Kafka.Read(ctx, b.Ranges(), func(run []coerce.Record) error {
+		for i := range run {
+			records = append(records, run[i].Clone())
+			counts[keyOf(&run[i])]++
+		}
+		return nil
+	})
+	if gone, ok := errors.AsType[*GoneError](err); ok {
+		return nil, &AwayError{"kafka", gone} // The next try's check of the logs names the cause.
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := s.checkTopics(ctx, b.Lane, b.Keys()); err != nil {
+		return nil, err
+	}
+	for _, part := range b.Parts {
+		if err := s.checkCount(ctx, w, part, counts[part.Key]); err != nil {
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+// checkCount halts if a range does not hold the records that it was planned with.
+// Only compaction, or a person, may have taken some away.
+func (s *session) checkCount(ctx context.Context, w *work, part offsets.Part, found int64) error {
+	if found == part.Records || found < part.Records && part.Trimmed {
+		return nil
+	}
+	if found < part.Records {
+		if compacted, err := s.Kafka.Compacted(ctx, part.Topic); err != nil || compacted {
+			return err
+		}
+		// Retention may have passed during the read.
+		if err := s.checkLogs(ctx, w.batch.Lane, []offsets.Key{part.Key}); err != nil {
+			return err
+		}
+	}
+	halt := truncated(part.Key, fmt.Sprintf("%s held %d records when it was planned, and now holds %d", part.Interval, part.Records, found))
+	halt.Batch = w.batch.ID
+	return s.haltAttempt(ctx, w, halt)
+}

@@ -1,0 +1,198 @@
+package handler
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"sluice/dedup"
+	"sluice/offsets"
+)
+
+// ResetRequest says where the live lane goes: all of it to a point, or single
+// partitions to offsets.
+type ResetRequest struct {
+	To      Point
+	Offsets map[offsets.Key]int64
+}
+
+// Reset moves the live lane. It is safe while workers run.
+func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm) (Change, error) {
+	r := &reset{session: p.newSession(""), req: req}
+	if err := r.prepare(ctx); err != nil {
+		return Change{}, err
+	}
+	r.move(r.state().Clone())
+	if err := confirm(r.change); err != nil {
+		return r.change, err
+	}
+	wasPaused := r.state().Paused
+	if err := r.setPaused(ctx, true); err != nil {
+		return r.change, err
+	}
+	if err := r.swap(ctx, wasPaused); err != nil {
+		if !wasPaused && r.setPaused(ctx, false) != nil {
+			err = fmt.Errorf("%w. The pipeline may still be paused: to go on, run: sluice resume", err)
+		}
+		return r.change, err
+	}
+	r.mirrorAlone(ctx)
+	return r.change, nil
+}
+
+type reset struct {
+	*session
+	req    ResetRequest
+	keys   []offsets.Key
+	to     map[offsets.Key]start
+	change Change
+}
+
+// prepare checks the request, and finds its offsets.
+func (r *reset) prepare(ctx context.Context) error {
+	if r.req.To.Kind == Committed || r.req.To.Kind == "" && len(r.req.Offsets) == 0 {
+		return misconfigured("reset --to takes earliest, latest, a TIME, or topic/partition=offset")
+	}
+	cluster, err := r.look(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.readExisting(ctx); err != nil {
+		return err
+	}
+	if err := r.conflict(r.state(), cluster); err != nil {
+		return err
+	}
+	known := cluster.Keys()
+	r.keys = slices.DeleteFunc(r.state().Keys(offsets.Live), func(k offsets.Key) bool { return !slices.Contains(known, k) })
+	if len(r.keys) == 0 {
+		return misconfigured("pipeline %q has not begun to load these topics, so there is nothing to reset. Set SLUICE_START instead", r.Options.Pipeline)
+	}
+	if h := recreated(r.state(), cluster, r.keys); h != nil {
+		return h
+	}
+	return r.locateAll(ctx)
+}
+
+func (r *reset) locateAll(ctx context.Context) error {
+	r.to = map[offsets.Key]start{}
+	if r.req.To.Kind != "" {
+		if err := r.locate(ctx, r.req.To, r.keys, r.to); err != nil {
+			return err
+		}
+	}
+	single := slices.SortedFunc(maps.Keys(r.req.Offsets), offsets.Key.Compare)
+	for _, key := range single {
+		if !slices.Contains(r.keys, key) {
+			return misconfigured("pipeline %q does not load %s. To list its partitions, run: sluice status", r.Options.Pipeline, key)
+		}
+		bounds, err := r.bounds(ctx, []offsets.Key{key})
+		if err != nil {
+			return err
+		}
+		offset, log := r.req.Offsets[key], bounds[key]
+		if offset < log.Start || offset > log.End {
+			return misconfigured("%s has no offset %d: choose one from %d to %d. Nothing was changed", key, offset, log.Start, log.End)
+		}
+		r.to[key] = start{offset: offset}
+	}
+	return nil
+}
+
+// move applies the reset to a state, and notes what that skips and repeats.
+func (r *reset) move(state *offsets.State) {
+	r.change = Change{}
+	var skipped, repeated int64
+	for _, key := range r.keys {
+		if to, ok := r.to[key]; ok && len(state.Partition(key).Cursors[offsets.Live].Todo) > 0 {
+			skips, repeats := state.Partition(key).Move(to.offset, to.floating)
+			r.change.Skipped, r.change.Repeated = append(r.change.Skipped, skips.Of(key)...), append(r.change.Repeated, repeats.Of(key)...)
+			skipped, repeated = skipped+skips.Len(), repeated+repeats.Len()
+		}
+	}
+	where := "the given offsets"
+	if r.req.To.Kind != "" {
+		where = r.req.To.Text
+	}
+	r.change.Summary = fmt.Sprintf("Reset to %s: %d offsets are skipped, and %d are loaded again. Rows that are in the table stay there.",
+		where, skipped, repeated)
+}
+
+// swap resets a paused pipeline, and gives it back its earlier paused flag.
+func (r *reset) swap(ctx context.Context, wasPaused bool) error {
+	if err := r.awaitPending(ctx, func(b *offsets.Batch) bool { return b.Lane == offsets.Live }); err != nil {
+		return err
+	}
+	if err := r.waitOutLate(ctx); err != nil {
+		return err
+	}
+	// The workers may have passed what was the end when the question was asked.
+	if r.req.To.Kind == Latest {
+		if err := r.locateAll(ctx); err != nil {
+			return err
+		}
+	}
+	generation := r.Runtime.Random()
+	return r.act(ctx, offsets.Live, &r.change, func(state *offsets.State) error {
+		lane := state.Lane(offsets.Live)
+		if lane.Generation == generation {
+			return errUnchanged
+		}
+		if !state.Paused || len(state.PendingOf(offsets.Live)) > 0 {
+			return fmt.Errorf("pipeline %q was resumed meanwhile, so it was not reset. Run the reset again", state.Pipeline)
+		}
+		r.move(state)
+		lane.Generation, lane.Run, state.Paused = generation, offsets.Counts{}, wasPaused
+		// Workers find any other cause again by themselves, if it is still there.
+		if h := lane.Halt; h != nil && (h.Kind != offsets.HaltTruncated || r.movedAll(h.Keys)) {
+			lane.Halt = nil
+		}
+		return nil
+	})
+}
+
+func (r *reset) movedAll(keys []offsets.Key) bool {
+	return !slices.ContainsFunc(keys, func(k offsets.Key) bool { _, ok := r.to[k]; return !ok })
+}
+
+// waitOutLate returns once no insert of a finished batch can still land, after
+// the reload has pushed its token out of the window.
+//
+// Any such insert was open before its batch finished, so the server lists it.
+// Replicas may hide behind one address, and there the deadline is waited out too.
+func (r *reset) waitOutLate(ctx context.Context) error {
+	probe, err := retrying(ctx, r.session, r.Target.Probe)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(probe.Gauges, dedup.Replicated) {
+		r.Log.Info("waiting for late inserts", "for", r.Options.InsertDeadline.String())
+		if err := r.Runtime.Sleep(ctx, r.Options.InsertDeadline); err != nil {
+			return err
+		}
+	}
+	for {
+		running, err := retrying(ctx, r.session, r.Target.Running)
+		if err != nil || !slices.ContainsFunc(running, func(t Try) bool { return r.state().Batch(t.Batch) == nil }) {
+			return err
+		}
+		if err := r.Runtime.Sleep(ctx, lookAgain); err != nil {
+			return err
+		}
+	}
+}
+
+// mirrorAlone shows the group the new offsets where no worker is there to do it,
+// so that KEDA sees the lag.
+func (s *session) mirrorAlone(ctx context.Context) {
+	state := s.state()
+	keys := state.Keys(offsets.Live)
+	group, err := s.Kafka.Group(ctx, s.Options.Group, keys)
+	if err == nil && len(group.Members) == 0 && len(keys) > 0 {
+		err = s.Kafka.Commit(ctx, s.Options.Group, s.commits(state, keys))
+	}
+	if err != nil {
+		s.Log.Warn("the new offsets were not mirrored to the group, so its lag is wrong until a worker runs", "error", err.Error())
+	}
+}

@@ -1,0 +1,233 @@
+package handler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"sluice/offsets"
+)
+
+// Remedy is a person's answer to a halt. Its values are the flags of `sluice resolve`.
+type Remedy string
+
+// The remedies.
+const (
+	// Replay sends all of a halted batch again, and may repeat rows.
+	Replay Remedy = "replay"
+	// SkipBatch gives up a halted batch, and may lose rows.
+	SkipBatch Remedy = "skip"
+	// DeadLetter puts all of a halted batch's messages in the dead letters.
+	DeadLetter Remedy = "dead-letter"
+	// RaiseDeadline gives a halted batch ResolveRequest.Deadline for its inserts.
+	RaiseDeadline Remedy = "deadline"
+	// SkipGap accepts the loss of what retention has deleted.
+	SkipGap Remedy = "skip-gap"
+	// AdoptTopic goes on with a recreated or truncated log.
+	AdoptTopic Remedy = "adopt-topic"
+	// AcceptChange stores this configuration's cluster, topics, format and target.
+	AcceptChange Remedy = "accept-change"
+	// FromCommits rebuilds a lost state from the group's commits.
+	FromCommits Remedy = "from-commits"
+	// StartOver replaces a lost state with a new one, at START.
+	StartOver Remedy = "start-over"
+)
+
+// Trouble is something that stops a pipeline, and the ways out.
+type Trouble struct {
+	Lane string `json:"lane"`
+	// Kind is a halt's kind, or "conflict".
+	Kind     string          `json:"kind"`
+	Message  string          `json:"message"`
+	Ranges   []offsets.Range `json:"ranges,omitempty"`
+	Remedies []Remedy        `json:"remedies"`
+
+	halt *offsets.Halt
+}
+
+// ResolveRequest is a remedy with its argument.
+type ResolveRequest struct {
+	Remedy   Remedy
+	Deadline time.Duration
+}
+
+func remedies(h *offsets.Halt) []Remedy {
+	switch h.Kind {
+	case offsets.HaltRetention:
+		return []Remedy{SkipGap}
+	case offsets.HaltRecreated, offsets.HaltTruncated:
+		return []Remedy{AdoptTopic}
+	case offsets.HaltStateLost, offsets.HaltStateBroken:
+		return []Remedy{FromCommits, StartOver}
+	case offsets.HaltTooHeavy:
+		return []Remedy{RaiseDeadline, Replay, DeadLetter, SkipBatch}
+	default:
+		if h.Batch != 0 {
+			return []Remedy{Replay, DeadLetter, SkipBatch}
+		}
+		return []Remedy{}
+	}
+}
+
+// resolver finds a pipeline's troubles, and applies remedies.
+type resolver struct {
+	*session
+	cluster Cluster
+	// logs holds the bounds of every partition that Kafka has.
+	logs map[offsets.Key]offsets.Interval
+}
+
+// Troubles lists what is in doubt, missing or in conflict. It writes nothing.
+func (p *Pipeline) Troubles(ctx context.Context) ([]Trouble, error) {
+	return (&resolver{session: p.newSession("")}).troubles(ctx)
+}
+
+// troubles lists the stored halts, and those that a worker would come to.
+func (r *resolver) troubles(ctx context.Context) (_ []Trouble, err error) {
+	if r.cluster, err = r.look(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.readOrLost(ctx, r.cluster); err != nil {
+		if h, ok := errors.AsType[*offsets.Halt](err); ok {
+			return []Trouble{r.trouble(offsets.Live, h)}, nil
+		}
+		return nil, err
+	}
+	state, keys := r.state(), r.cluster.Keys()
+	if found := r.differences(state, r.cluster, true); len(found) > 0 {
+		return []Trouble{{Lane: offsets.Live, Kind: "conflict", Message: conflictError(state.Pipeline, found).Error(), Remedies: []Remedy{AcceptChange}}}, nil
+	}
+	if len(keys) > 0 {
+		if r.logs, err = r.bounds(ctx, keys); err != nil {
+			return nil, err
+		}
+	}
+	// Offsets may have moved on while the logs' starts were read.
+	if err := r.read(ctx); err != nil {
+		return nil, err
+	}
+	troubles := []Trouble{}
+	for _, lane := range r.state().Lanes {
+		h := lane.Halt
+		if h == nil && lane.Name != offsets.Redrive {
+			h = cmp.Or(recreated(state, r.cluster, state.Keys(lane.Name)), retention(r.state(), lane.Name, keys, r.logs))
+		}
+		if h != nil {
+			troubles = append(troubles, r.trouble(lane.Name, h))
+		}
+	}
+	if h := recreated(state, r.cluster, keys); h != nil && len(troubles) == 0 {
+		troubles = append(troubles, r.trouble(offsets.Live, h))
+	}
+	return troubles, nil
+}
+
+func (r *resolver) trouble(lane string, h *offsets.Halt) Trouble {
+	t := Trouble{Lane: lane, Kind: string(h.Kind), Message: h.Message, Remedies: remedies(h), halt: h}
+	if h.Kind == offsets.HaltRetention {
+		t.Ranges = gaps(r.state(), lane, r.cluster.Keys(), r.logs)
+	} else if h.Batch != 0 && r.state().Batch(h.Batch) != nil {
+		t.Ranges = r.state().Batch(h.Batch).Ranges()
+	}
+	return t
+}
+
+// Resolve applies a remedy to the first trouble that it fits, and records what
+// was given up.
+func (p *Pipeline) Resolve(ctx context.Context, req ResolveRequest, confirm Confirm) (Change, error) {
+	r := &resolver{session: p.newSession("")}
+	troubles, err := r.troubles(ctx)
+	if err != nil {
+		return Change{}, err
+	}
+	i := slices.IndexFunc(troubles, func(t Trouble) bool { return slices.Contains(t.Remedies, req.Remedy) })
+	if i < 0 {
+		return Change{}, misconfigured("nothing in pipeline %q calls for --%s, so nothing was changed. To see what is open, run: sluice resolve",
+			p.Options.Pipeline, req.Remedy)
+	}
+	if req.Remedy == FromCommits || req.Remedy == StartOver {
+		return r.replaceState(ctx, req.Remedy, confirm)
+	}
+	apply, err := r.remedy(ctx, troubles[i], req)
+	if err != nil {
+		return Change{}, err
+	}
+	change, err := apply(r.state().Clone())
+	if err != nil {
+		return change, err
+	}
+	if err := confirm(change); err != nil {
+		return change, err
+	}
+	// The swap may pass unseen. Its second run then finds the trouble gone.
+	swapped := false
+	err = r.act(ctx, troubles[i].Lane, &change, func(state *offsets.State) error {
+		done, err := apply(state)
+		if err == nil {
+			change, swapped = done, true
+		} else if swapped && errors.Is(err, errResolved) {
+			return errUnchanged
+		}
+		return err
+	})
+	if err == nil {
+		r.mirrorAlone(ctx)
+	}
+	return change, err
+}
+
+var errResolved = errors.New("the trouble has been resolved meanwhile, so nothing was changed. To see what is open, run: sluice resolve")
+
+// treatment applies a remedy to a state. On an error it leaves the state alone.
+type treatment func(*offsets.State) (Change, error)
+
+func (r *resolver) remedy(ctx context.Context, t Trouble, req ResolveRequest) (treatment, error) {
+	switch req.Remedy {
+	case SkipGap:
+		return r.skipGap(t.Lane), nil
+	case AdoptTopic:
+		if t.halt.Kind == offsets.HaltRecreated {
+			return r.adoptRecreated, nil
+		}
+		return r.adoptTruncated(ctx, t)
+	case AcceptChange:
+		return r.acceptChange, nil
+	default:
+		return r.decideBatch(t, req), nil
+	}
+}
+
+// decideBatch applies a person's decision on a halted batch. A replay is left to
+// the next worker, which has the settings to send it with.
+func (r *resolver) decideBatch(t Trouble, req ResolveRequest) treatment {
+	return func(state *offsets.State) (Change, error) {
+		lane, b := state.Lane(t.Lane), state.Batch(t.halt.Batch)
+		if b == nil || lane.Halt == nil || lane.Halt.Batch != b.ID {
+			return Change{}, errResolved
+		}
+		var change Change
+		switch req.Remedy {
+		case RaiseDeadline:
+			if req.Deadline <= b.Deadline {
+				return change, misconfigured("--deadline must be more than the %s that the batch has now", b.Deadline)
+			}
+			b.Deadline, change.Summary = req.Deadline, fmt.Sprintf("The next worker tries %s again, with %s for each insert.", b, req.Deadline)
+		case SkipBatch:
+			change = Change{Skipped: b.Ranges(), Summary: fmt.Sprintf("The pipeline goes on past %s. Those of its rows that have not landed stay missing.", b)}
+			for _, skipped := range change.Skipped {
+				state.GiveUp(t.Lane, skipped)
+			}
+		case DeadLetter:
+			b.Attempt = offsets.Attempt{Number: b.Attempt.Number + 1, Send: offsets.SendLetters}
+			change.Summary = fmt.Sprintf("The next worker puts the messages of %s in the dead letters. Rows that have landed stay in the table.", b)
+		default:
+			b.Attempt = offsets.Attempt{Number: b.Attempt.Number + 1, Send: offsets.SendAll}
+			change = Change{Repeated: b.Ranges(), Summary: fmt.Sprintf("The next worker sends all of %s again. Rows that have landed will be there twice.", b)}
+		}
+		lane.Halt = nil
+		return change, nil
+	}
+}

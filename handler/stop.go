@@ -1,0 +1,145 @@
+package handler
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"sluice/offsets"
+)
+
+// lastWords bounds what a leaving worker does that the next could do as well.
+const lastWords = 3 * time.Second
+
+func (w *worker) stopping() bool { return !w.stoppedAt.IsZero() }
+
+// stop makes the worker write what it has read, and then return outcome.
+func (w *worker) stop(why string, outcome error) {
+	if !w.stopping() {
+		w.stoppedAt, w.outcome = w.Runtime.Now(), outcome
+		w.Log.Info("stopping", "reason", why)
+	}
+}
+
+// heed watches the caller and the clock.
+func (w *worker) heed(ctx context.Context) {
+	if ctx.Err() != nil {
+		w.stop("told to", nil)
+	}
+	if most := w.Options.MaxRuntime; most > 0 && w.since(w.began) >= most {
+		w.stop("SLUICE_MAX_RUNTIME has passed", nil)
+	}
+	if !w.stopping() || w.job == nil {
+		return
+	}
+	grace := w.Options.ShutdownGrace
+	if !w.job.vital && w.intake.empty() {
+		grace = min(grace, lastWords)
+	}
+	if w.since(w.stoppedAt) >= grace {
+		w.giveUp()
+	}
+}
+
+// obey follows the commands that have reached the state.
+func (w *worker) obey(state *offsets.State) {
+	switch {
+	case w.stopping():
+	case state.Shutdowns != w.shutdowns:
+		w.stop("sluice shutdown was run", nil)
+		if w.OnShutdown != nil {
+			w.OnShutdown()
+		}
+	case state.Restarts != w.restarts:
+		w.stop("sluice restart was run", ErrRestart)
+	case w.lane != offsets.Live && state.Remaining(w.lane) == 0:
+		w.stop("nothing is left to load", nil)
+	}
+}
+
+// idle reports whether the worker has been quiet for long enough to exit.
+func (w *worker) idle() bool {
+	return w.lane == offsets.Live && w.Options.IdleExit > 0 && !w.quietSince.IsZero() &&
+		w.intake.empty() && w.since(w.quietSince) >= w.Options.IdleExit
+}
+
+// startIdleCheck starts the job that lets an idle worker go. Quiet is not enough,
+// since Kafka may be away: the brokers must say that nothing is left. And no
+// batch may stay pending, since there may be no worker after this one.
+func (w *worker) startIdleCheck() {
+	owned, quietSince, done := w.intake.owned(), w.quietSince, false
+	w.start(false, func() {
+		w.leaveAt = w.Runtime.Now().Add(2 * lookAgain)
+		if done && w.quietSince.Equal(quietSince) {
+			w.stop("idle for SLUICE_IDLE_EXIT", nil)
+		}
+	}, func(ctx context.Context) (err error) {
+		if err := w.read(ctx); err != nil {
+			return err
+		}
+		if err := w.drain(ctx, everyBatch); err != nil {
+			return err
+		}
+		if err := w.recheck(ctx); err != nil {
+			return err
+		}
+		done, err = w.caughtUp(ctx, owned)
+		return err
+	})
+}
+
+func (s *session) caughtUp(ctx context.Context, owned []offsets.Key) (bool, error) {
+	if s.state().Paused || len(owned) == 0 {
+		return true, nil
+	}
+	bounds, err := s.Kafka.Bounds(ctx, owned)
+	if err != nil {
+		_, err = (&outage{session: s, complained: s.Runtime.Now()}).note(err)
+		return false, err
+	}
+	for _, key := range owned {
+		if c, ok := s.state().Cursor(s.lane, key); !ok || c.Next() < bounds[key].End {
+			return false, nil
+		}
+	}
+	// A topic that was created again may just be shorter than the old one.
+	return true, s.checkTopics(ctx, s.lane, owned)
+}
+
+// leave does, briefly, what is still worth doing after the loop has ended with err.
+func (w *worker) leave(err error) error {
+	if w.job != nil {
+		w.awaitBriefly()
+		_ = w.collect() // The loop's own failure is the one to report.
+	}
+	if err != nil && !is[*offsets.Halt](err) && !errors.Is(err, ErrRestart) && w.intake.consumer != nil {
+		w.noteError(err)
+	}
+	w.work, w.giveUp = context.WithCancel(context.WithoutCancel(w.work))
+	defer w.giveUp()
+	if state := w.state(); state != nil && state.Seq > 0 && (w.intake.consumer != nil || is[*offsets.Halt](err)) {
+		w.start(false, nil, func(ctx context.Context) error {
+			if err := w.finish(ctx); err != nil {
+				return err
+			}
+			w.flush(ctx, true)
+			return w.finish(ctx)
+		})
+		w.awaitBriefly()
+		if err := w.collect(); err != nil {
+			w.Log.Debug("the last swap is left to the next worker", "error", err.Error())
+		}
+	}
+	if w.intake.consumer != nil {
+		w.watcher.follow(w.state(), w.intake.owned())
+		w.watcher.close(context.WithoutCancel(w.work))
+	}
+	return err
+}
+
+func (w *worker) awaitBriefly() {
+	if !w.job.task.Wait(lastWords) {
+		w.giveUp()
+		await(w.job.task)
+	}
+}

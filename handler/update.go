@@ -1,0 +1,160 @@
+package handler
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"sluice/offsets"
+)
+
+// errUnchanged is a change's word that the state is already as it wants it.
+var errUnchanged = errors.New("unchanged")
+
+func noChange(*offsets.State) error { return errUnchanged }
+
+const (
+	// A reading younger than this is swapped over without another read first.
+	freshFor = time.Second
+	// The bounds of the wait after a lost swap. They are short: the winner is
+	// gone in milliseconds, and a long wait would let it starve the loser.
+	firstConflictWait   = 5 * time.Millisecond
+	longestConflictWait = 80 * time.Millisecond
+)
+
+// read reads the state, for as long as that takes.
+func (s *session) read(ctx context.Context) error {
+	_, err := retrying(ctx, s, s.register.read)
+	return err
+}
+
+// update swaps in a change, along with the finish of the acknowledged batch.
+//
+// The change may run many times, each on a copy of a newer state, which may
+// already hold its own effect: a swap can pass and be overwritten before it is
+// read back. It must notice that, and return errUnchanged. When it returns any
+// error it must have left its argument alone.
+func (s *session) update(ctx context.Context, change func(*offsets.State) error) error {
+	swaps := swapper{session: s, outage: outage{session: s}}
+	// An error of the change is believed only of a state read during this call.
+	fresh := false
+	for mustRead := s.since(s.register.latest().local) > freshFor; ; {
+		if mustRead {
+			if err := s.read(ctx); err != nil {
+				return err
+			}
+			fresh = true
+		}
+		from := s.register.latest()
+		next := from.Clone()
+		carried := s.carry(next)
+		verdict := change(next)
+		switch {
+		case verdict != nil && !fresh && (!carried || !errors.Is(verdict, errUnchanged)):
+			mustRead = true
+			continue
+		case verdict != nil && !carried:
+			s.delivered(from.State)
+			return unless(verdict, errUnchanged)
+		}
+		won, err := swaps.try(ctx, from, next)
+		if err != nil {
+			return err
+		}
+		if won {
+			s.delivered(next)
+			return unless(verdict, errUnchanged)
+		}
+		fresh = true
+		if mustRead, err = swaps.pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// swapper makes the swaps of one update.
+type swapper struct {
+	*session
+	outage    outage
+	conflicts Backoff
+	losses    int
+	// spent counts the first seqs whose tokens the server still remembers from a
+	// state that was deleted. They can never be written again, so they are passed.
+	spent uint64
+}
+
+// try swaps, reads the state back, and reports whether it is the one written.
+func (w *swapper) try(ctx context.Context, from reading, next *offsets.State) (bool, error) {
+	next.Seq = from.Seq + 1
+	if from.Seq == 0 {
+		next.Seq += w.spent
+	}
+	failure := w.register.swap(ctx, from, next)
+	if failure != nil {
+		if err := w.outage.wait(ctx, failure); err != nil {
+			return false, err
+		}
+	}
+	back, err := retrying(ctx, w.session, w.register.read)
+	if err != nil || back.WriteID == next.WriteID {
+		return err == nil, err
+	}
+	if failure == nil {
+		w.Observer.Conflict()
+		if back.Seq == 0 && back.now.Sub(from.now) < w.Options.InsertDeadline {
+			w.spent++
+		}
+	}
+	return false, nil
+}
+
+// pause waits after a lost swap, and reports whether it did. The first loss is
+// not waited out, since it mostly means that the swap had passed after all, or
+// that the reading was old.
+func (w *swapper) pause(ctx context.Context) (bool, error) {
+	if w.losses++; w.losses == 1 {
+		return false, nil
+	}
+	if w.conflicts == nil {
+		w.conflicts = w.Runtime.Backoff(firstConflictWait, longestConflictWait)
+	}
+	wait, _ := w.conflicts.Next()
+	return true, w.Runtime.Sleep(ctx, wait)
+}
+
+// carry applies what rides on every swap, and reports whether there was any.
+func (s *session) carry(next *offsets.State) bool {
+	entries := len(next.Journal)
+	next.Forget(s.journal.flushed)
+	forgot := len(next.Journal) < entries
+	return s.acked != nil && next.Finish(s.acked.Entry) || forgot
+}
+
+// delivered notes that a stored state holds all that carry applies.
+func (s *session) delivered(state *offsets.State) {
+	s.journal.flushed = nil
+	report := s.acked
+	if report == nil {
+		return
+	}
+	s.acked = nil
+	if state.Batch(offsets.BatchID(report.ID)) != nil {
+		return // A later attempt has taken it over.
+	}
+	for _, e := range state.Journal {
+		if e.ID == report.ID && e.Worker != s.id {
+			return // Another worker finished it first, and has counted it.
+		}
+	}
+	s.Observer.Finished(*report)
+	s.Log.Debug("finished a batch", "batch", report.ID, "ranges", offsets.Describe(report.Ranges),
+		"records", report.Counts.Records, "rows", report.Counts.Rows, "rejected", report.Counts.Rejected)
+}
+
+// finish swaps in what would otherwise wait for the next plan.
+func (s *session) finish(ctx context.Context) error {
+	if s.acked == nil && len(s.journal.flushed) == 0 {
+		return nil
+	}
+	return s.update(ctx, noChange)
+}

@@ -1,0 +1,365 @@
+package handler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"sluice/offsets"
+)
+
+const (
+	// tendEvery is how often a worker with nothing to write reads the state.
+	tendEvery = 2 * time.Second
+	// rideWithin is the longest that a finish waits for the next plan to ride on.
+	rideWithin = time.Second
+	// busyPoll and idlePoll bound one wait for records, with a job running and
+	// without. The first is how late the job's end may be noticed.
+	busyPoll = 5 * time.Millisecond
+	idlePoll = 250 * time.Millisecond
+	// releaseAfter is the quiet after which the batches' memory is given back.
+	releaseAfter = 10 * time.Second
+)
+
+// worker loads one lane. Its loop reads Kafka and never waits for ClickHouse,
+// so that it stays in its group. All else runs beside it in jobs, one at a time,
+// and the session belongs to the job while one runs.
+type worker struct {
+	*session
+	intake  intake
+	watcher watcher
+	job     *job
+
+	// work ends when the worker gives up, which is a grace period after it is
+	// told to stop.
+	work   context.Context
+	giveUp context.CancelFunc
+	// onNews, if set, is shown the state after each job.
+	onNews func(*offsets.State)
+
+	began time.Time
+	// quietSince is the last rebalance or record. It is zero before the first.
+	quietSince time.Time
+	tendAt     time.Time
+	// leaveAt is the earliest time to look again whether an idle exit is due.
+	leaveAt time.Time
+	// readAt holds reading back: for the rate limit, or while the codec's source is away.
+	readAt time.Time
+	// restarts and shutdowns are the counts that the state had at the start.
+	restarts, shutdowns uint64
+	gone                []GoneError
+	width               width
+	released            bool
+	kafkaAway           outage
+	codecAway           outage
+
+	// stoppedAt is when the worker was told to stop, and outcome what it then returns.
+	stoppedAt time.Time
+	outcome   error
+}
+
+// job is one spell of work with ClickHouse.
+type job struct {
+	task Task
+	// vital says that stopping it would leave a batch pending or unwritten.
+	vital bool
+	// then runs in the loop, if the job succeeded.
+	then func()
+	err  error
+}
+
+// Run loads until ctx ends, the options or a shutdown end it, or it fails. When
+// ctx ends it finishes the batches in hand, leaves the group and returns nil.
+func (p *Pipeline) Run(ctx context.Context) error {
+	s := p.newSession(offsets.Live)
+	return s.runWorker(ctx, nil, func(ctx context.Context) (membership, error) {
+		cluster, err := s.open(ctx)
+		if err != nil {
+			return membership{}, err
+		}
+		if err := s.retry(ctx, s.Store.Prepare); err != nil {
+			return membership{}, err
+		}
+		return membership{s.Options.Group, s.Options.Topics}, s.enrol(ctx, cluster)
+	})
+}
+
+// membership is the group that spreads a lane's partitions. It is zero for a
+// lane with nothing to load.
+type membership struct {
+	group  string
+	topics []string
+}
+
+// runWorker prepares the session's lane, and loads it.
+func (s *session) runWorker(ctx context.Context, onNews func(*offsets.State), prepare func(context.Context) (membership, error)) error {
+	w := &worker{session: s, onNews: onNews, began: s.Runtime.Now(), kafkaAway: outage{session: s}, codecAway: outage{session: s}}
+	w.work, w.giveUp = context.WithCancel(context.WithoutCancel(ctx))
+	defer w.giveUp()
+	err := w.run(ctx, prepare)
+	s.Observer.Ready(false)
+	if halt, ok := errors.AsType[*offsets.Halt](err); ok {
+		s.Observer.Halted(halt.Kind)
+	}
+	return err
+}
+
+func (w *worker) run(ctx context.Context, prepare func(context.Context) (membership, error)) error {
+	var member membership
+	w.start(false, nil, func(ctx context.Context) (err error) {
+		if member, err = prepare(ctx); err != nil {
+			return err
+		}
+		return w.recheck(ctx)
+	})
+	for !w.job.task.Wait(idlePoll) {
+		w.heed(ctx)
+	}
+	switch err := w.collect(); {
+	case w.work.Err() != nil && ctx.Err() == nil:
+		return fmt.Errorf("SLUICE_MAX_RUNTIME passed before loading could begin: %w", cmp.Or(err, w.work.Err()))
+	case w.work.Err() != nil:
+		return nil
+	case err != nil || member.group == "":
+		return w.leave(err)
+	}
+	w.restarts, w.shutdowns = w.state().Restarts, w.state().Shutdowns
+	consumer, err := w.Kafka.Join(member.group, member.topics)
+	if err != nil {
+		return w.leave(err)
+	}
+	w.intake = intake{Pipeline: w.Pipeline, consumer: consumer, feeds: map[offsets.Key]*feed{}}
+	w.watcher = watcher{session: w.session, consumer: consumer}
+	w.Log.Info("joining the group", "group", member.group, "table", w.table.Name, "worker", w.id)
+	err = w.leave(w.loop(ctx))
+	if closeErr := consumer.Close(); closeErr != nil {
+		w.Log.Warn("the group was not left in order, and will notice by itself", "error", closeErr.Error())
+	}
+	return err
+}
+
+func (w *worker) loop(ctx context.Context) error {
+	for {
+		w.Observer.Alive()
+		w.heed(ctx)
+		if w.job != nil && w.job.task.Wait(0) {
+			if err := w.digest(); err != nil {
+				return err
+			}
+		}
+		if w.job == nil {
+			if w.stopping() && w.intake.empty() && w.acked == nil {
+				return w.outcome
+			}
+			if err := w.schedule(); err != nil {
+				return err
+			}
+		}
+		if err := w.poll(); err != nil {
+			return err
+		}
+		w.watcher.tick(w.work)
+	}
+}
+
+// start begins a job.
+func (w *worker) start(vital bool, then func(), f func(context.Context) error) {
+	j := &job{vital: vital, then: then}
+	j.task = w.Runtime.Go(func() { j.err = f(w.work) })
+	w.job = j
+}
+
+// collect takes the session back from a job that has ended.
+func (w *worker) collect() error {
+	j := w.job
+	w.job = nil
+	if j.err == nil && j.then != nil {
+		j.then()
+	}
+	return j.err
+}
+
+// digest acts on what a job has learnt.
+func (w *worker) digest() error {
+	vital := w.job.vital
+	if err := w.collect(); err != nil {
+		switch {
+		case w.work.Err() == nil:
+			return err
+		case vital || w.acked != nil:
+			return fmt.Errorf("stopped after SLUICE_SHUTDOWN_GRACE=%s with a batch in hand. Nothing is lost: the next worker finishes it: %w",
+				w.Options.ShutdownGrace, err)
+		}
+	}
+	state := w.state()
+	if w.onNews != nil {
+		w.onNews(state)
+	}
+	w.obey(state)
+	w.watcher.follow(state, w.intake.owned())
+	if w.work.Err() != nil {
+		return w.intake.drop()
+	}
+	w.bound()
+	return w.intake.align(w.view())
+}
+
+// view tells the intake where the lane will stand once the acknowledged batch is finished.
+func (w *worker) view() view {
+	state := w.state()
+	lane := state.Lane(w.lane)
+	v := view{table: w.table, columns: w.columns}
+	if lane != nil {
+		v.generation = lane.Generation
+	}
+	v.next = func(key offsets.Key) (offsets.Interval, int32, bool) {
+		c, ok := state.Cursor(w.lane, key)
+		if !ok || state.Paused || lane.Halt != nil {
+			return offsets.Interval{}, 0, false
+		}
+		if b := state.Holder(w.lane, key); b != nil {
+			part, _ := b.Part(key)
+			if c.Todo, c.Epoch = c.Todo.Without(part.Interval), part.Epoch; !w.holdsAck(b) || len(c.Todo) == 0 {
+				return offsets.Interval{}, 0, false
+			}
+		}
+		return c.Todo[0], c.Epoch, true
+	}
+	return v
+}
+
+// bound sets the size of the open draft.
+func (w *worker) bound() {
+	w.intake.maxRows, w.intake.maxBytes = w.width.rows(w.Options.BatchRows), w.Options.BatchBytes
+	if w.Budget == nil {
+		return
+	}
+	w.intake.maxBytes = max(1, min(w.intake.maxBytes, w.Budget.BatchBytes(w.watcher.lag)))
+	if spare := w.intake.spare; spare != nil && spare.Size() > 2*w.intake.maxBytes {
+		w.intake.spare = nil
+	}
+}
+
+// schedule starts the job that is due, if any is.
+func (w *worker) schedule() error {
+	now, in := w.Runtime.Now(), &w.intake
+	if w.stopping() && !in.empty() {
+		in.open.urgent = true
+	}
+	switch {
+	case !in.empty() && in.dueIn() == 0:
+		d, err := in.seal()
+		if err != nil {
+			return err
+		}
+		w.released = false
+		w.startStep(d)
+	case w.acked != nil && !in.empty() && in.dueIn() <= rideWithin:
+	case w.acked != nil || !now.Before(w.tendAt):
+		w.startStep(nil)
+	case w.idle() && !now.Before(w.leaveAt):
+		w.startIdleCheck()
+	case in.empty() && in.builder != nil && !w.released && now.Sub(w.quietSince) >= releaseAfter:
+		w.released = true
+		return in.release()
+	}
+	return nil
+}
+
+// poll takes what Kafka has for the open draft, and waits a little if that is nothing.
+func (w *worker) poll() error {
+	now, in := w.Runtime.Now(), &w.intake
+	limit := in.room()
+	if w.stopping() || now.Before(w.readAt) {
+		limit = Limit{}
+	}
+	if rate := w.Options.RateLimit; rate > 0 {
+		limit.Records = min(limit.Records, rate/10+1)
+	}
+	wait := w.patience(now)
+	if w.job != nil && limit.Records == 0 && !now.Before(w.readAt) {
+		// Only the job's end can change anything.
+		w.job.task.Wait(idlePoll)
+		wait = 0
+	}
+	limit.Wait = wait
+	polled, err := in.consumer.Poll(limit)
+	if err != nil {
+		if _, err := w.kafkaAway.note(err); err != nil {
+			return err
+		}
+	} else if len(polled.Runs) > 0 {
+		w.kafkaAway.backoff = nil
+	}
+	if polled.Rebalanced {
+		w.rebalanced(polled)
+	}
+	if err := w.take(polled.Runs); err != nil {
+		return err
+	}
+	for _, g := range polled.Gone {
+		if f := in.feeds[g.Key]; f != nil && f.status == fetching {
+			f.status, in.open.urgent = gone, in.open.urgent || !in.empty()
+			w.gone, w.tendAt = append(w.gone, g), now
+		}
+	}
+	return nil
+}
+
+// patience is how long the loop may wait before it has something else to do.
+func (w *worker) patience(now time.Time) time.Duration {
+	if w.job != nil {
+		return busyPoll
+	}
+	wait := min(idlePoll, max(busyPoll, w.tendAt.Sub(now)))
+	if !w.intake.empty() {
+		wait = min(wait, w.intake.dueIn())
+	}
+	if now.Before(w.readAt) {
+		wait = min(wait, w.readAt.Sub(now))
+	}
+	return wait
+}
+
+func (w *worker) rebalanced(polled Polled) {
+	if w.quietSince.IsZero() {
+		w.Observer.Ready(true)
+	}
+	w.intake.rebalance(polled.Owned, polled.Revoked)
+	w.quietSince, w.tendAt = w.Runtime.Now(), time.Time{}
+	w.Log.Info("rebalanced", "partitions", len(polled.Owned), "revoked", len(polled.Revoked))
+}
+
+func (w *worker) take(runs []Run) error {
+	if len(runs) == 0 {
+		return nil
+	}
+	in := &w.intake
+	records := in.open.records
+	if err := in.take(runs); err != nil {
+		wait, err := w.codecAway.note(err)
+		if err != nil {
+			return err
+		}
+		w.readAt = w.Runtime.Now().Add(wait)
+		w.tendAt = w.readAt
+		return in.drop()
+	}
+	if in.empty() {
+		return nil
+	}
+	w.quietSince = w.Runtime.Now()
+	if taken := in.open.records - records; taken > 0 {
+		w.codecAway.backoff = nil
+		if rate := w.Options.RateLimit; rate > 0 {
+			// A tenth of a second may be caught up on, so that slow polls cost no rate.
+			if earliest := w.quietSince.Add(-time.Second / 10); w.readAt.Before(earliest) {
+				w.readAt = earliest
+			}
+			w.readAt = w.readAt.Add(time.Duration(taken) * time.Second / time.Duration(rate))
+		}
+	}
+	return nil
+}

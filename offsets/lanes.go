@@ -1,0 +1,126 @@
+package offsets
+
+import (
+	"maps"
+	"slices"
+)
+
+// Add returns the partition, which it creates if it is new. The pointer is good
+// until the next Add.
+func (s *State) Add(key Key, topicID string) *Partition {
+	i, ok := s.search(key)
+	if !ok {
+		s.Partitions = slices.Insert(s.Partitions, i, Partition{Key: key})
+	}
+	p := &s.Partitions[i]
+	if p.TopicID == "" {
+		p.TopicID = topicID
+	}
+	return p
+}
+
+// Free is the part of an interval that no lane has loaded or holds.
+func (p *Partition) Free(i Interval) Intervals {
+	return p.unheld(i).Without(p.Loaded...)
+}
+
+// Settled is what is loaded, and is not about to be loaded again. Only there is
+// a dead letter the last word on its record.
+func (p *Partition) Settled() Intervals {
+	settled := p.Loaded
+	for _, c := range p.Cursors {
+		settled = settled.Without(c.Todo...)
+	}
+	return settled
+}
+
+func (p *Partition) unheld(i Interval) Intervals {
+	free := Intervals{}.With(i)
+	for _, c := range p.Cursors {
+		free = free.Without(c.Todo...)
+	}
+	return free
+}
+
+// Claim gives a lane its offsets in this partition.
+func (p *Partition) Claim(lane string, todo Intervals, floating bool) {
+	if len(todo) > 0 {
+		p.setCursor(lane, Cursor{Todo: todo, Began: todo[0].Start, Epoch: NoEpoch, Floating: floating})
+	}
+}
+
+// Move puts the live lane at an offset, and returns what it will thereby skip
+// and what it will load a second time. It stays out of what a backfill holds.
+// No batch of the lane may be pending.
+func (p *Partition) Move(to int64, floating bool) (skipped, repeated Intervals) {
+	c := p.Cursors[Live]
+	skipped = c.Todo.Within(Interval{0, to}).Without(p.Loaded...)
+	todo := c.Todo.Within(Interval{to, Endless})
+	for _, back := range p.unheld(Interval{to, c.Next()}) {
+		todo = todo.With(back)
+	}
+	for _, loaded := range p.Loaded {
+		repeated = append(repeated, todo.Within(loaded)...)
+	}
+	p.setCursor(Live, Cursor{Todo: todo, Began: min(c.Began, to), Epoch: NoEpoch, Floating: floating})
+	return skipped, repeated
+}
+
+// Cut forgets the log from an offset on, because other records now have those
+// offsets, and returns what lanes thereby give up. The live lane goes on from
+// the cut, unless it is still before it.
+func (s *State) Cut(key Key, at int64) (lost []Range) {
+	p, tail := s.Partition(key), Interval{at, Endless}
+	for _, lane := range slices.Sorted(maps.Keys(p.Cursors)) {
+		if b := s.Holder(lane, key); b != nil {
+			if part, _ := b.Part(key); part.End > at {
+				lost = append(lost, part.Range)
+				s.GiveUp(lane, part.Range)
+			}
+		}
+		c, ok := p.Cursors[lane]
+		if !ok {
+			continue
+		}
+		if c.Epoch = NoEpoch; lane == Live {
+			c.Todo, c.Began = c.Todo.With(tail), min(c.Began, at)
+		} else {
+			lost = append(lost, c.Todo.Within(tail).Of(key)...)
+			c.Todo = c.Todo.Without(tail)
+		}
+		p.setCursor(lane, c)
+	}
+	p.Loaded = p.Loaded.Without(tail)
+	if p.Handover != nil && *p.Handover > at {
+		p.Handover = &at
+	}
+	return lost
+}
+
+// Todo lists what a lane has left.
+func (s *State) Todo(lane string) []Range {
+	var ranges []Range
+	for _, p := range s.Partitions {
+		ranges = append(ranges, p.Cursors[lane].Todo.Of(p.Key)...)
+	}
+	return ranges
+}
+
+// RemoveLane forgets a lane and what it has left. None of its batches may be pending.
+func (s *State) RemoveLane(name string) {
+	s.Lanes = slices.DeleteFunc(s.Lanes, func(l Lane) bool { return l.Name == name })
+	for _, p := range s.Partitions {
+		delete(p.Cursors, name)
+	}
+}
+
+// PendingOf lists the ids of a lane's pending batches.
+func (s *State) PendingOf(lane string) []BatchID {
+	var ids []BatchID
+	for _, b := range s.Pending {
+		if b.Lane == lane {
+			ids = append(ids, b.ID)
+		}
+	}
+	return ids
+}

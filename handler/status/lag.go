@@ -35,7 +35,7 @@ func (v *Viewer) addLag(ctx context.Context, s *Status, state *offsets.State) er
 	if err != nil {
 		return err
 	}
-	var gone []offsets.Range
+	var gone, cut []offsets.Range
 	s.Partitions, s.Lag = []Partition{}, Lag{LagRecords: new(int64(0))}
 	for _, key := range keys {
 		cursor, known := state.Cursor(offsets.Live, key)
@@ -47,6 +47,7 @@ func (v *Viewer) addLag(ctx context.Context, s *Status, state *offsets.State) er
 			cursor.Todo = cursor.Todo.Without(offsets.Interval{End: log.Start})
 		}
 		gone = append(gone, cursor.Todo.Within(offsets.Interval{End: log.Start}).Of(key)...)
+		cut = append(cut, offsets.Intervals{}.With(offsets.Interval{Start: log.End, End: cursor.Next()}).Of(key)...)
 		lag := lagOf(cursor, log.End, s.Time)
 		s.Partitions = append(s.Partitions, Partition{Key: key, Position: cursor.Next(), End: &log.End, Lag: lag})
 		*s.LagRecords += *lag.LagRecords
@@ -60,6 +61,9 @@ func (v *Viewer) addLag(ctx context.Context, s *Status, state *offsets.State) er
 	}
 	if len(gone) > 0 {
 		s.Notes = append(s.Notes, "Retention has deleted offsets that were not loaded: "+offsets.Describe(gone)+". See: sluice resolve")
+	}
+	if len(cut) > 0 {
+		s.Notes = append(s.Notes, "The position is past the log's last stable offset, so the log may have been truncated: "+offsets.Describe(cut))
 	}
 	return nil
 }

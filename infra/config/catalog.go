@@ -128,9 +128,11 @@ func (c Catalog) Nearest(name string) string { return Nearest(name, c.Names()) }
 // Nearest returns the one of some names that is most like another.
 func Nearest(name string, among []string) string {
 	name = Name(name)
-	// A name that lacks its first word, like BROKERS, is as near as one slip of the finger.
+	letters := func(text string) []byte { return slices.Sorted(slices.Values([]byte(text))) }
+	// A name that lacks its first word, like BROKERS, or has its letters mixed up,
+	// is as near as one slip of the finger.
 	distance := func(known string) int {
-		if strings.HasSuffix(known, "_"+name) {
+		if strings.HasSuffix(known, "_"+name) || slices.Equal(letters(known), letters(name)) {
 			return 1
 		}
 		return levenshtein.ComputeDistance(name, known)

@@ -19,12 +19,12 @@ func Variables() (Values, []string, error) {
 	for _, pair := range slices.Sorted(slices.Values(os.Environ())) {
 		variable, value, _ := strings.Cut(pair, "=")
 		name, ours := strings.CutPrefix(variable, Prefix)
-		if !ours || value == "" {
+		if !ours || value == "" || injected(name, value) {
 			continue
 		}
 		if _, known := catalog.Find(name); known {
 			names = append(names, name)
-		} else if !injected(name, value) {
+		} else {
 			warnings = append(warnings, fmt.Sprintf("%s is not a setting, and is ignored. The nearest is %s%s", variable, Prefix, catalog.Nearest(name)))
 		}
 	}

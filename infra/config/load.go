@@ -152,9 +152,12 @@ func (l *loader) read(s Setting) string {
 	case !s.Secret:
 		l.Redactor.Show(text)
 	case s.Kind() == "list":
-		for _, item := range SplitList(text) {
-			l.Redactor.Hide(item)
+		// The lists that are secret are of addresses, which errors rightly name.
+		for _, address := range SplitList(text) {
+			l.Redactor.hidePasswordOf(address)
 		}
+	case s.Name == "CLICKHOUSE_DSN":
+		l.Redactor.hidePasswordOf(text)
 	default:
 		l.Redactor.Hide(text)
 	}

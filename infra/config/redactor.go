@@ -40,23 +40,20 @@ func NewRedactor() *Redactor {
 	return r
 }
 
-// Hide adds a secret. Of a URL, only the password is secret.
-func (r *Redactor) Hide(secret string) {
-	// Patterns find it even in a URL that does not parse, which is when errors quote it.
-	inURL := regexp.MustCompile(`^(\w+://[^:/@]*):(.*)@`)
-	inQuery := regexp.MustCompile(`(?i)([?&]password)=([^&]*)`)
-	if !regexp.MustCompile(`^\w+://`).MatchString(secret) {
-		r.add(r.secrets, secret)
-		return
-	}
-	for _, pattern := range []*regexp.Regexp{inQuery, inURL} {
-		for _, match := range pattern.FindAllStringSubmatch(secret, -1) {
+// Hide adds a secret.
+func (r *Redactor) Hide(secret string) { r.add(r.secrets, secret) }
+
+// hidePasswordOf finds it even in a URL that does not parse, which is when errors quote it.
+func (r *Redactor) hidePasswordOf(address string) {
+	for _, expression := range []string{`(?i)([?&]password)=([^&]*)`, `^((?:\w+://)?[^:/@]*):(.*)@`} {
+		pattern := regexp.MustCompile(expression)
+		for _, match := range pattern.FindAllStringSubmatch(address, -1) {
 			decoded, _ := url.PathUnescape(match[2])
 			r.add(r.secrets, match[2], decoded)
 		}
-		secret = pattern.ReplaceAllString(secret, "$1 ")
+		address = pattern.ReplaceAllString(address, "$1 ")
 	}
-	r.Show(secret)
+	r.Show(address)
 }
 
 // Show adds text that may be printed.

@@ -73,6 +73,9 @@ func (s *session) addCommands(root *cobra.Command) {
 		s.resetCommand(),
 		s.resolveCommand(),
 	)
-	group("Many pipelines")
+	group("Many pipelines",
+		s.applyCommand(),
+		s.pipelinesCommand(),
+	)
 	root.AddCommand(s.versionCommand(), s.completionCommand(), settingsTopic())
 }

@@ -73,8 +73,12 @@ func (s *session) process(settings *config.Settings) *app.Process {
 }
 
 // settings is where every command gets those of its pipeline.
-func (s *session) settings(_ context.Context, needs config.Needs) (*config.Settings, error) {
-	return s.sources.Load(needs)
+func (s *session) settings(ctx context.Context, needs config.Needs) (*config.Settings, error) {
+	sources, err := app.Define(ctx, s.sources, needs, s.log)
+	if err != nil {
+		return nil, err
+	}
+	return sources.Load(needs)
 }
 
 // once opens all of the pipeline, for a command that does one thing and ends.

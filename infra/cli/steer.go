@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +19,7 @@ func (s *session) steering(cmd *cobra.Command, act func(*handler.Pipeline, conte
 	cmd.Long += "\n\nIt needs only the DSN, and the table or the pipeline's name."
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		open := s.onState
-		if cmd.Name() == "pause" && s.sources.Meets(config.ToLoad()) {
+		if cmd.Name() == "pause" && s.canLoad(cmd.Context()) {
 			// It can then finish the batches that a dead worker left.
 			open = s.once
 		}
@@ -30,6 +31,12 @@ func (s *session) steering(cmd *cobra.Command, act func(*handler.Pipeline, conte
 		})
 	}
 	return cmd
+}
+
+// canLoad says that all of a worker's settings are at hand, in a definition or not.
+func (s *session) canLoad(ctx context.Context) bool {
+	sources, err := app.Define(ctx, s.sources, config.ToSteer(), slog.New(slog.DiscardHandler))
+	return err == nil && sources.Meets(config.ToLoad())
 }
 
 // change runs a command that asks before it acts, and reports what it did.

@@ -11,10 +11,12 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler"
+	"sluice/handler/fleet"
 	"sluice/infra/clickhouse"
 	"sluice/infra/formats"
 	"sluice/infra/kafka"
 	"sluice/infra/metrics"
+	"sluice/infra/nacos"
 )
 
 // Settings is all that a pipeline and its process are told.
@@ -24,14 +26,18 @@ import (
 // all names that start so). A section may have a method Validate() error, which
 // joins one error for each wrong setting, each naming that variable first.
 type Settings struct {
-	Options    handler.Options   `section:"Pipeline"`
-	Kafka      kafka.Config      `section:"Kafka"`
-	ClickHouse clickhouse.Config `section:"ClickHouse"`
-	Format     formats.Config    `section:"Format"`
-	Values     coerce.Options    `section:"Values"`
-	Backfill   Backfill          `section:"Backfill" scope:"process"`
-	Metrics    metrics.Config    `section:"Metrics and probes" scope:"process"`
-	Log        Log               `section:"Logs" scope:"process"`
+	Options     handler.Options   `section:"Pipeline"`
+	Kafka       kafka.Config      `section:"Kafka"`
+	ClickHouse  clickhouse.Config `section:"ClickHouse"`
+	Format      formats.Config    `section:"Format"`
+	Values      coerce.Options    `section:"Values"`
+	Share       fleet.Share       `section:"Priority"`
+	Definitions Definitions       `section:"Definitions" scope:"process"`
+	Fleet       fleet.Options     `section:"Many pipelines" scope:"process"`
+	Nacos       nacos.Config      `section:"Nacos" scope:"process"`
+	Backfill    Backfill          `section:"Backfill" scope:"process"`
+	Metrics     metrics.Config    `section:"Metrics and probes" scope:"process"`
+	Log         Log               `section:"Logs" scope:"process"`
 
 	// HasKafka says that brokers were given. Some commands do without.
 	HasKafka bool

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Action is what happens to a pipeline.
@@ -78,4 +79,21 @@ func (p Pipeline) renameWarning(before Set) string {
 		}
 	}
 	return ""
+}
+
+// Summary spells changes in one line, as "added orders; changed clicks".
+func Summary(changes []Change) string {
+	var parts []string
+	for _, action := range []Action{Added, Changed, Removed} {
+		var names []string
+		for _, c := range changes {
+			if c.Action == action {
+				names = append(names, c.Pipeline)
+			}
+		}
+		if len(names) > 0 {
+			parts = append(parts, string(action)+" "+strings.Join(names, ", "))
+		}
+	}
+	return strings.Join(parts, "; ")
 }

@@ -48,7 +48,10 @@ func (s Set) JSON() ([]byte, error) {
 
 // YAML gives a document for people. What all pipelines share goes under defaults.
 func (s Set) YAML() ([]byte, error) {
-	shared := s.shared()
+	var shared map[string]Value
+	if len(s) > 1 {
+		shared = s.Shared().Settings
+	}
 	pipelines := mapping()
 	for _, name := range s.Names() {
 		own := maps.Clone(s[name].Settings)
@@ -67,9 +70,11 @@ func (s Set) YAML() ([]byte, error) {
 	return out.Bytes(), err
 }
 
-func (s Set) shared() map[string]Value {
-	if len(s) < 2 {
-		return nil
+// Shared returns a nameless pipeline of the settings that all pipelines have alike,
+// but for their topics and table.
+func (s Set) Shared() Pipeline {
+	if len(s) == 0 {
+		return Pipeline{}
 	}
 	shared := maps.Clone(s[s.Names()[0]].Settings)
 	for _, p := range s {
@@ -77,7 +82,7 @@ func (s Set) shared() map[string]Value {
 			return name == nameTopics || name == nameTable || !v.same(p.Settings[name])
 		})
 	}
-	return shared
+	return Pipeline{Settings: shared}
 }
 
 func settingsNode(settings map[string]Value) *yaml.Node {

@@ -43,8 +43,10 @@ func (v Value) read() (string, error) {
 // that a reference that is not used need not be good.
 func (p Pipeline) Without(base config.Sources) Pipeline {
 	p.Settings = maps.Clone(p.Settings)
-	base.Definition = nil
-	maps.DeleteFunc(p.Settings, func(name string, _ Value) bool { return base.Has(name) })
+	maps.DeleteFunc(p.Settings, func(name string, _ Value) bool {
+		file := name + config.FileSuffix
+		return base.Flags[name]+base.Flags[file]+base.Variables[name]+base.Variables[file] != ""
+	})
 	return p
 }
 
@@ -139,3 +141,15 @@ func (p Pipeline) spell(names ...string) string {
 
 // Topics lists the pipeline's topics and patterns.
 func (p Pipeline) Topics() []string { return config.SplitList(p.Settings[nameTopics].Text) }
+
+// Connects says that a setting is about how to reach ClickHouse.
+func Connects(name string) bool {
+	return strings.HasPrefix(name, "CLICKHOUSE_") && !strings.HasPrefix(name, "CLICKHOUSE_SETTING_")
+}
+
+// Connection returns the pipeline with only the settings that say how to reach ClickHouse.
+func (p Pipeline) Connection() Pipeline {
+	p.Settings = maps.Clone(p.Settings)
+	maps.DeleteFunc(p.Settings, func(name string, _ Value) bool { return !Connects(name) })
+	return p
+}

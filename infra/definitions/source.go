@@ -38,7 +38,7 @@ func (f File) Read(ctx context.Context) ([]byte, error) {
 	for tries := 0; ; tries++ {
 		data, info, err := f.readOnce()
 		if err != nil {
-			return nil, &handler.ConfigError{Err: fmt.Errorf("the definitions cannot be read: %w", err)}
+			return nil, &handler.ConfigError{Err: fmt.Errorf("the file cannot be read: %w", err)}
 		}
 		if age := time.Since(info.ModTime()); age >= settleTime || age < -settleTime || !info.Mode().IsRegular() || tries == 10 {
 			return data, nil

@@ -81,7 +81,10 @@ check-docker: ## Run the tests of each package that has some for Docker alone.
 
 ##@ Release it
 
-.PHONY: dist clean
+.PHONY: docs dist clean
+docs: ## Write docs/settings.md and the list of frozen names from the code.
+	go test ./infra/config ./infra/cli -run 'Reference|Frozen' -update
+
 dist: ## Put an archive with licences, the chart and checksums in dist/. Needs helm.
 	rm -rf '$(DIST)/$(ARCHIVE)'
 	go build $(TRIMPATH) $(LDFLAGS) -o '$(DIST)/$(ARCHIVE)/sluice' .

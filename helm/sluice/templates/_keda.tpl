@@ -22,6 +22,7 @@
 {{- if and $pattern (not .Values.keda.topics) }}{{ $topics = list "" }}{{ end -}}
 
 {{- $mechanism := lower $text.KAFKA_SASL_MECHANISM -}}
+{{- $sasl := get (dict "plain" "plaintext" "scram-sha-256" "scram_sha256" "scram-sha-512" "scram_sha512") $mechanism -}}
 {{- $tls := or (regexMatch "^(?i:true|t|1|yes|on)$" $text.KAFKA_TLS) (eq $mechanism "aws-msk-iam") -}}
 {{- $tlsFiles := list -}}
 {{- range concat (keys .Values.settings) $secretKeys | sortAlpha -}}
@@ -34,7 +35,8 @@
 {{- if has $key $secretKeys }}{{ $_ := set $parameters $key $parameter }}{{ end -}}
 {{- end -}}
 
-{{- dict "text" $text "group" $group "topics" (uniq $topics) "mechanism" $mechanism "tls" $tls "tlsFiles" $tlsFiles "parameters" $parameters | toJson -}}
+{{- dict "text" $text "group" $group "topics" (uniq $topics) "mechanism" $mechanism "sasl" $sasl
+  "tls" $tls "tlsFiles" $tlsFiles "parameters" $parameters | toJson -}}
 {{- end -}}
 
 {{/* A line for each reason why KEDA could not see the lag. */}}
@@ -62,6 +64,8 @@ KEDA's triggers are made from {{ . }}: move it from secret to settings
 {{- if not .Values.keda.triggerAuthentication -}}
 {{- if has $view.mechanism (list "gssapi" "oauthbearer" "aws-msk-iam") }}
 KEDA has its own parameters for {{ $view.mechanism }}: name a TriggerAuthentication in keda.triggerAuthentication
+{{- else if and $view.mechanism (not $view.sasl) }}
+KEDA does not know the KAFKA_SASL_MECHANISM {{ quote $view.mechanism }}: use plain, scram-sha-256 or scram-sha-512
 {{- else if and $view.mechanism (not (and $view.parameters.KAFKA_USERNAME $view.parameters.KAFKA_PASSWORD)) }}
 KEDA needs both KAFKA_USERNAME and KAFKA_PASSWORD, in secret
 {{- else if and (not $view.mechanism) $view.parameters.KAFKA_PASSWORD }}
@@ -94,9 +98,7 @@ The version is the oldest that sluice supports: KEDA's default is below Kafka 4'
   "allowIdleConsumers" "false" -}}
 {{- /* KEDA refuses sasl or tls in both places, so a TriggerAuthentication of the user's gets the say. */ -}}
 {{- if not .Values.keda.triggerAuthentication -}}
-{{- with $view.mechanism -}}
-{{- $_ := set $metadata "sasl" (get (dict "plain" "plaintext" "scram-sha-256" "scram_sha256" "scram-sha-512" "scram_sha512") .) -}}
-{{- end -}}
+{{- with $view.sasl }}{{ $_ := set $metadata "sasl" . }}{{ end -}}
 {{- if $view.tls }}{{ $_ := set $metadata "tls" "enable" }}{{ end -}}
 {{- end -}}
 {{- with $view.text.KAFKA_AWS_REGION }}{{ $_ := set $metadata "awsRegion" . }}{{ end -}}

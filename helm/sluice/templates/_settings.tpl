@@ -8,7 +8,7 @@
 
 {{/* The settings whose values are secret, which are read through their _FILE form. */}}
 {{- define "sluice.secretSettings" -}}
-^((CLICKHOUSE|KAFKA|SCHEMA_REGISTRY|NACOS)_([A-Z_]*_)?(DSN|PASSWORD|SECRET|TOKEN|SECRET_KEY)|SCHEMA_REGISTRY_URL|PUSH_GATEWAYS)$
+^((CLICKHOUSE|KAFKA|SCHEMA_REGISTRY|NACOS)_([A-Z_]*_)?(DSN|PASSWORD|SECRET|TOKEN|SECRET_KEY)|RDKAFKA_.*(PASSWORD|SECRET|PASSPHRASE|KEY_PEM)|SCHEMA_REGISTRY_URL|PUSH_GATEWAYS)$
 {{- end -}}
 
 {{/* The settings that name a file. */}}

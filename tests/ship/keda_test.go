@@ -1,0 +1,143 @@
+//go:build chart
+
+package ship
+
+import (
+	"encoding/base64"
+	"math"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"sluice/tests/testbed"
+)
+
+// startPod does the kubelet's part: it runs the release's container as a process.
+// Only the paths of the volumes and the port are not as rendered.
+func startPod(t *testing.T, release manifest) (process *testbed.Process, url string) {
+	t.Helper()
+	pod, dir := release.pod(t), t.TempDir()
+	mounts := map[string]string{}
+	for _, mount := range pod.Containers[0].VolumeMounts {
+		mounts[mount.Name] = filepath.Join(dir, mount.MountPath)
+	}
+	for _, volume := range pod.Volumes {
+		for _, item := range volume.Secret.Items {
+			value, err := base64.StdEncoding.DecodeString(as[string](t, release.find("Secret", "data."+item.Key)))
+			require.NoError(t, err)
+			writeFile(t, filepath.Join(mounts[volume.Name], item.Path), string(value))
+		}
+		if volume.ConfigMap.Name != "" {
+			for name, text := range as[map[string]string](t, release.find("ConfigMap", "data")) {
+				writeFile(t, filepath.Join(mounts[volume.Name], name), text)
+			}
+		}
+	}
+	settings := testbed.Settings(pod.env())
+	for name, value := range settings {
+		if strings.HasPrefix(value, "/") {
+			settings[name] = filepath.Join(dir, value)
+		}
+	}
+	settings["HTTP_ADDR"] = testbed.FreeAddr()
+	return testbed.StartSluice(t, settings, pod.Containers[0].Args...), "http://" + settings["HTTP_ADDR"]
+}
+
+// scaledJob is what KEDA reads of a ScaledJob's spec.
+type scaledJob struct {
+	MaxReplicaCount int
+	ScalingStrategy struct{ Strategy, MultipleScalersCalculation string }
+	Triggers        []trigger
+}
+
+// keda plays KEDA's part for a ScaledJob, by the arithmetic of its Kafka scaler
+// and its default strategy. It knows the pipeline only from the triggers.
+type keda struct {
+	t       *testing.T
+	release manifest
+	spec    scaledJob
+	topics  map[string]*testbed.Topic
+
+	running []*testbed.Process
+	// started counts all jobs, and peak the most that ran at once.
+	started, peak int
+}
+
+func newKEDA(t *testing.T, release manifest, topics ...*testbed.Topic) *keda {
+	t.Helper()
+	k := &keda{t: t, release: release, spec: as[scaledJob](t, release.find("ScaledJob", "spec")), topics: map[string]*testbed.Topic{}}
+	require.Equal(t, "default", k.spec.ScalingStrategy.Strategy)
+	require.Equal(t, "sum", k.spec.ScalingStrategy.MultipleScalersCalculation)
+	for _, topic := range topics {
+		k.topics[topic.Name] = topic
+	}
+	return k
+}
+
+func (k *keda) number(text string) int64 {
+	n, err := strconv.ParseInt(text, 10, 64)
+	require.NoError(k.t, err)
+	return n
+}
+
+// lag sums each partition's high watermark less the group's commit.
+func (k *keda) lag(metadata map[string]string) (lag int64) {
+	topic := k.topics[metadata["topic"]]
+	commits := topic.Committed(k.t, metadata["consumerGroup"])
+	for partition, end := range topic.Ends(k.t) {
+		switch {
+		case commits[partition] >= 0:
+			lag += end - commits[partition]
+		case metadata["scaleToZeroOnInvalidOffset"] == "true":
+		case metadata["offsetResetPolicy"] == "earliest":
+			lag += end
+		default:
+			lag++
+		}
+	}
+	if threshold, partitions := k.number(metadata["lagThreshold"]), int64(topic.Partitions); lag/threshold > partitions {
+		return partitions * threshold
+	}
+	return lag
+}
+
+// wanted is the number of jobs that the lag calls for.
+func (k *keda) wanted() int {
+	var jobs float64
+	for _, trigger := range k.spec.Triggers {
+		if lag := k.lag(trigger.Metadata); lag > k.number(trigger.Metadata["activationLagThreshold"]) {
+			jobs += float64(lag) / float64(k.number(trigger.Metadata["lagThreshold"]))
+		}
+	}
+	return min(int(math.Ceil(jobs)), k.spec.MaxReplicaCount)
+}
+
+// poll is one turn of KEDA's loop. It never ends a job.
+func (k *keda) poll() {
+	var running []*testbed.Process
+	for _, job := range k.running {
+		if !job.Exited() {
+			running = append(running, job)
+			continue
+		}
+		require.Zero(k.t, job.Wait(k.t).Code, job.Stderr())
+	}
+	for wanted := k.wanted(); len(running) < wanted; k.started++ {
+		job, _ := startPod(k.t, k.release)
+		running = append(running, job)
+	}
+	k.running, k.peak = running, max(k.peak, len(running))
+}
+
+// settle polls until no job runs and none is wanted, and returns the most that ran at once.
+func (k *keda) settle() int {
+	k.peak = 0
+	testbed.Eventually(k.t, "the jobs to reach zero", func() bool {
+		k.poll()
+		return len(k.running) == 0
+	})
+	return k.peak
+}

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"maps"
+	"math"
 	"math/bits"
 	"slices"
 )
@@ -93,21 +94,21 @@ func bestMove(placements []placement, totals map[string]load) (at int, best move
 	return at, best
 }
 
-// gain is how much a move lowers the greater of two workers' loads, or nothing if
-// that is not worth a rebalance.
+// gain is how much a move evens out two workers, or nothing if that is not worth a rebalance.
 func (p placement) gain(share, from, to load) load {
-	left, joined := from.plus(share, -1), to.plus(share, 1)
-	counted := from.partitions - max(left.partitions, joined.partitions)
-	if share.lag > 0 {
-		// Lag drifts, and a small gain would soon be undone.
-		if eased := from.lag - max(left.lag, joined.lag); eased >= from.lag/5 {
-			// Of equal gains, the least busy taker's is best.
-			return load{lag: eased, partitions: counted}
+	counted := from.partitions - to.partitions - share.partitions
+	if share.lag == 0 {
+		if p.onlyIfBehind || counted <= 0 {
+			return load{}
 		}
+		return load{partitions: counted}
+	}
+	// Lag drifts, so a move between workers that are nearly even, or one that only
+	// swaps their places, would soon be undone.
+	gap := from.lag - to.lag
+	if gap < from.lag/4 || gap < share.lag+share.lag/4 {
 		return load{}
 	}
-	if p.onlyIfBehind || counted <= 0 {
-		return load{}
-	}
-	return load{partitions: counted}
+	// The sum of the squares of the workers' lags falls by twice the square of this.
+	return load{counted, int64(math.Sqrt(float64(share.lag) * float64(gap-share.lag)))}
 }

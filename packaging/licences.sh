@@ -21,6 +21,15 @@ copy go "$(go list -m -f '{{.Dir}}' golang.org/x/sync)"
 copy go "$(go env GOROOT)"
 require go
 
+# The bundled librdkafka has these linked in, and does not carry their licences.
+cp -R packaging/bundled/. "$out/"
+# OpenSSL 3 is under Apache-2.0, as sluice is.
+mkdir -p "$out/openssl"
+{
+	printf 'Copyright The OpenSSL Project Authors.\n\n'
+	sed '/END OF TERMS AND CONDITIONS/q' LICENSE
+} >"$out/openssl/LICENSE"
+
 linked=$(go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Version}} {{.Dir}}
 {{$.ImportPath}} - {{$.Dir}}{{end}}{{end}}' .)
 printf '%s\n' "$linked" | sort -u | while read -r name version dir; do

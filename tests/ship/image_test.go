@@ -50,7 +50,6 @@ func (img image) start(t *testing.T, settings testbed.Settings) *testbed.Process
 		mount --bind "$root" "$root"
 		mount -o remount,bind,ro "$root"
 		mount -t proc proc "$root/proc"
-		mount --rbind /dev "$root/dev"
 		exec env -i "$@"`
 	require.Contains(t, settings["HTTP_ADDR"], "127.0.0.1:", "the image's own address is every interface's")
 	command := append([]string{"--mount", "sh", "-ec", script, "sh", img.root}, img.env...)

@@ -50,6 +50,14 @@ func (k *Kafka) NamedTopic(t TB, name string, partitions int, configs ...string)
 	return topic
 }
 
+// ExistingTopic returns a topic that is there already, with a new producer.
+func (k *Kafka) ExistingTopic(t TB, name string, partitions int) *Topic {
+	t.Helper()
+	topic := &Topic{Name: name, Partitions: partitions, kafka: k}
+	topic.connect(t)
+	return topic
+}
+
 func (p *Topic) admin() *kadm.Client { return kadm.NewClient(p.client) }
 
 // connect takes a new client, which remembers nothing of the topic, and sends batches as large as the topic accepts.

@@ -52,6 +52,13 @@ now (36h, 7d). The flags are also variables: SLUICE_BACKFILL_FROM, and so on.`,
 	return cmd
 }
 
+// wantsBackfill is true for any of a backfill's settings, so that one with its
+// start left out by mistake fails, and does not turn into a live load.
+func (s *session) wantsBackfill() bool {
+	settings, _ := s.sources.Load(nil)
+	return s.sources.Has(backfillFrom) || settings.Backfill != config.Backfill{}
+}
+
 func backfillRequest(settings *config.Settings) handler.BackfillRequest {
 	b := settings.Backfill
 	return handler.BackfillRequest{From: b.From, To: b.To, Name: b.Name, Again: b.Again, DryRun: b.DryRun}
@@ -80,12 +87,18 @@ func (s *session) backfill(ctx context.Context) error {
 		run, request.Progress = s.serve, progress.update
 	}
 	var report handler.BackfillReport
-	err = run(ctx, needs, func(p *app.Pipeline) (err error) {
-		report, err = p.Backfill(ctx, request)
+	err = run(ctx, needs, func(p *app.Pipeline) error {
+		latest, err := p.Backfill(ctx, request)
+		if report.Span == 0 {
+			report = latest
+		} else if latest.Span > 0 {
+			// After a restart, only the first run knows what was left out or gone.
+			report.Remaining, report.Total = latest.Remaining, latest.Total
+		}
 		return err
 	})
 	progress.end()
-	if report.Name == "" {
+	if err != nil && report.Span == 0 {
 		return err
 	}
 	summary := summarise(report, request.DryRun, err == nil, time.Since(began))

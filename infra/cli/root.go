@@ -24,7 +24,7 @@ configuration. 3 halted, or the audit found a difference: a person must decide.`
 		SilenceUsage:      true,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return s.begin() },
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if s.sources.Has(backfillFrom) {
+			if s.wantsBackfill() {
 				return s.backfill(cmd.Context())
 			}
 			return s.run(cmd.Context())

@@ -27,8 +27,8 @@ signal ends the process at once, which is safe too.`,
   sluice run --config pipelines.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if s.sources.Has(backfillFrom) {
-				return usageError("SLUICE_BACKFILL_FROM is set, but the command is run. Unset it, or run: sluice backfill")
+			if s.wantsBackfill() {
+				return usageError("a SLUICE_BACKFILL_ setting is given, but the command is run. Unset it, or run: sluice backfill")
 			}
 			return s.run(cmd.Context())
 		},

@@ -30,7 +30,7 @@ func (p *Process) Open(ctx context.Context, settings *config.Settings) (*Pipelin
 	if err != nil {
 		return nil, err
 	}
-	if pipeline.Codec, err = formats.Open(ctx, settings.Format, settings.Values, pipeline.Log); err != nil {
+	if err := pipeline.OpenCodec(ctx); err != nil {
 		pipeline.Close()
 		return nil, err
 	}
@@ -63,6 +63,12 @@ func (p *Process) OpenState(settings *config.Settings) (*Pipeline, error) {
 		pipeline.Kafka, pipeline.opened = client, append(pipeline.opened, client)
 	}
 	return pipeline, nil
+}
+
+// OpenCodec lets a pipeline that OpenState gave read messages.
+func (p *Pipeline) OpenCodec(ctx context.Context) (err error) {
+	p.Codec, err = formats.Open(ctx, p.Settings.Format, p.Settings.Values, p.Log)
+	return err
 }
 
 // Viewer returns what reads the pipeline's status and past.

@@ -102,6 +102,7 @@ func TestWrongUsageExits2WithTheNextStep(t *testing.T) {
 		"backfill --from yesterday":              `"yesterday" is not`,
 		"run --backfill-from 1h":                 "run: sluice backfill",
 		"run --rdkafka-enable-auto-commit=true":  "SLUICE_RDKAFKA_ENABLE_AUTO_COMMIT",
+		"--backfill-dry-run":                     "SLUICE_BACKFILL_FROM",
 		"reset":                                  "must be earliest, latest, a TIME",
 		"reset --to committed":                   "must be earliest, latest, a TIME",
 		"reset --to orders/0=-1":                 "topic/partition=offset",

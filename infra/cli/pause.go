@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
-	"sluice/handler"
+	"sluice/infra/app"
 )
 
 func (s *session) pauseCommand() *cobra.Command {
@@ -14,5 +16,15 @@ func (s *session) pauseCommand() *cobra.Command {
 the step before an upgrade of ClickHouse. The pause outlives restarts. Given all
 of a worker's settings, it finishes the batches that a dead worker left.`,
 		Example: "  sluice pause --table analytics.events",
-	}, (*handler.Pipeline).Pause, "Pipeline %q is paused, and no batch is pending. To go on, run: sluice resume")
+	}, pause, "Pipeline %q is paused, and no batch is pending. To go on, run: sluice resume")
+}
+
+func pause(ctx context.Context, p *app.Pipeline) error {
+	if p.Kafka != nil && p.Target != nil && len(p.Options.Topics) > 0 {
+		// A schema that is out of reach must not keep anyone from pausing.
+		if err := p.OpenCodec(ctx); err != nil {
+			p.Log.Warn("a batch that a dead worker left cannot be finished here", "error", err)
+		}
+	}
+	return p.Pause(ctx)
 }

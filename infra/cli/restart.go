@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
-	"sluice/handler"
+	"sluice/infra/app"
 )
 
 func (s *session) restartCommand() *cobra.Command {
@@ -13,5 +15,6 @@ func (s *session) restartCommand() *cobra.Command {
 		Long: `Make running workers finish their batches, close every connection, read their
 secrets and schemas again, and go on. Their processes do not exit.`,
 		Example: "  sluice restart --table analytics.events",
-	}, (*handler.Pipeline).Restart, "The workers of pipeline %q restart within seconds.")
+	}, func(ctx context.Context, p *app.Pipeline) error { return p.Restart(ctx) },
+		"The workers of pipeline %q restart within seconds.")
 }

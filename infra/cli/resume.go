@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
-	"sluice/handler"
+	"sluice/infra/app"
 )
 
 func (s *session) resumeCommand() *cobra.Command {
@@ -12,5 +14,6 @@ func (s *session) resumeCommand() *cobra.Command {
 		Short:   "Undo a pause",
 		Long:    `Let a paused pipeline go on from where it stopped.`,
 		Example: "  sluice resume --table analytics.events",
-	}, (*handler.Pipeline).Resume, "Pipeline %q is not paused.")
+	}, func(ctx context.Context, p *app.Pipeline) error { return p.Resume(ctx) },
+		"Pipeline %q is not paused.")
 }

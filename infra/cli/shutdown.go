@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
-	"sluice/handler"
+	"sluice/infra/app"
 )
 
 func (s *session) shutdownCommand() *cobra.Command {
@@ -13,5 +15,6 @@ func (s *session) shutdownCommand() *cobra.Command {
 		Long: `Make running workers finish their batches and exit 0. Workers that start later
 are not affected: to hold those too, use pause.`,
 		Example: "  sluice shutdown --table analytics.events",
-	}, (*handler.Pipeline).Shutdown, "The workers of pipeline %q finish their batches and exit.")
+	}, func(ctx context.Context, p *app.Pipeline) error { return p.Shutdown(ctx) },
+		"The workers of pipeline %q finish their batches and exit.")
 }

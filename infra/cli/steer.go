@@ -14,17 +14,12 @@ import (
 
 // steering completes a command that can be undone, and so asks no question.
 // Its summary has a place for the pipeline's name.
-func (s *session) steering(cmd *cobra.Command, act func(*handler.Pipeline, context.Context) error, summary string) *cobra.Command {
+func (s *session) steering(cmd *cobra.Command, act func(context.Context, *app.Pipeline) error, summary string) *cobra.Command {
 	cmd.Args = cobra.NoArgs
 	cmd.Long += "\n\nIt needs only the DSN, and the table or the pipeline's name."
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		open := s.onState
-		if cmd.Name() == "pause" && s.canLoad(cmd.Context()) {
-			// It can then finish the batches that a dead worker left.
-			open = s.once
-		}
-		return open(cmd.Context(), config.ToSteer(), func(p *app.Pipeline) error {
-			if err := act(p.Pipeline, cmd.Context()); err != nil {
+		return s.onState(cmd.Context(), config.ToSteer(), func(p *app.Pipeline) error {
+			if err := act(cmd.Context(), p); err != nil {
 				return err
 			}
 			return s.reportChange(handler.Change{Summary: fmt.Sprintf(summary, p.Options.Pipeline)}, true)

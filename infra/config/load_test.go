@@ -96,22 +96,23 @@ func TestACommandNeedsOnlyItsOwn(t *testing.T) {
 func TestValuesAsPeopleWriteThem(t *testing.T) {
 	s := load(t, Sources{Variables: least(Values{
 		"BATCH_ROWS": "1e+06", "REJECT_RUN": " 010\r", "RATE_LIMIT": "50_000", "BATCH_BYTES": "1.5Mi", "ON_DOUBT": "Replay ",
-		"TOPICS": `a, ^b-\d{1,3} ,,c,`, "BACKFILL_AGAIN": "Yes", "IDLE_EXIT": "1m30s",
+		"TOPICS": "a, ^b-\\d{1,3} ,\r\nc\nd,", "BACKFILL_AGAIN": "Yes", "IDLE_EXIT": "1m30s",
 	})})
 	require.Equal(t, 1_000_000, s.Options.BatchRows)
 	require.Equal(t, 10, s.Options.RejectRun)
 	require.Equal(t, 50_000, s.Options.RateLimit)
 	require.Equal(t, 3<<19, s.Options.BatchBytes)
 	require.Equal(t, handler.DoubtReplay, s.Options.OnDoubt)
-	require.Equal(t, []string{"a", `^b-\d{1,3}`, "c"}, s.Options.Topics)
+	require.Equal(t, []string{"a", `^b-\d{1,3}`, "c", "d"}, s.Options.Topics)
 	require.True(t, s.Backfill.Again)
 	require.Equal(t, 90*time.Second, s.Options.IdleExit)
 }
 
-func TestAmbiguousNumbersAreNotGuessedAt(t *testing.T) {
+func TestAmbiguousValuesAreNotGuessedAt(t *testing.T) {
 	for name, texts := range map[string][]string{
 		"BATCH_ROWS":       {"100.000", "100,000", "1.5", "1e99", "NaN", "0x10", "10k"},
 		"BATCH_BYTES":      {"1,5GB", "100.000", "-1MiB", "99999EiB", "big"},
+		"CSV_COLUMNS":      {"a,,b", "a, ,b"},
 		"MAX_REJECT_SHARE": {"0,5", "50%", "NaN"},
 	} {
 		for _, text := range texts {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,7 +74,11 @@ func (s Setting) parse(text string) (value any, want string, err error) {
 		value, err = parseSwitch(trimmed)
 		return value, "true or false", err
 	case kind == "list":
-		return SplitList(text), "", nil
+		// Where order matters, as among columns, a dropped item would shift the rest.
+		if regexp.MustCompile(`[^,\s]\s*,\s*,[,\s]*[^,\s]`).MatchString(text) {
+			err = strconv.ErrSyntax
+		}
+		return SplitList(text), "a list with no empty item", err
 	case s.typ.Kind() == reflect.Int:
 		value, err = parseWhole(trimmed)
 		return value, "a whole number", err
@@ -127,7 +132,7 @@ func parseSwitch(text string) (bool, error) {
 	return false, errors.New("neither true nor false")
 }
 
-// SplitList splits at commas, but for those in a pattern's braces, as in ^logs-\d{1,3}.
+// SplitList splits at line ends and commas, but for commas in a pattern's braces, as in ^logs-\d{1,3}.
 func SplitList(text string) []string {
 	var list []string
 	depth := 0
@@ -137,7 +142,7 @@ func SplitList(text string) []string {
 		} else if r == '}' && depth > 0 {
 			depth--
 		}
-		return r == ',' && depth == 0
+		return r == ',' && depth == 0 || r == '\n'
 	}) {
 		if item = strings.TrimSpace(item); item != "" {
 			list = append(list, item)

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -26,12 +25,6 @@ func (s *session) steering(cmd *cobra.Command, act func(context.Context, *app.Pi
 		})
 	}
 	return cmd
-}
-
-// canLoad says that all of a worker's settings are at hand, in a definition or not.
-func (s *session) canLoad(ctx context.Context) bool {
-	sources, err := app.Define(ctx, s.sources, config.ToSteer(), slog.New(slog.DiscardHandler))
-	return err == nil && sources.Meets(config.ToLoad())
 }
 
 // change runs a command that asks before it acts, and reports what it did.

@@ -1,78 +1,118 @@
 package coerce
 
 import (
+	"cmp"
 	"errors"
-	"time"
+	"runtime"
+	"sync"
 )
-
-// BadValueMode says what a bad value does.
-type BadValueMode string
-
-// The modes. To this package OnBadHalt is OnBadReject: the caller halts.
-const (
-	OnBadReject  BadValueMode = "reject"
-	OnBadDefault BadValueMode = "default"
-	OnBadHalt    BadValueMode = "halt"
-)
-
-// Options are the settings that hold for every format.
-type Options struct {
-	OnBadValue BadValueMode `envconfig:"ON_BAD_VALUE" default:"reject" oneof:"reject,default,halt" desc:"What a bad value does: dead-letter its message, store the type's zero or nearer border, or halt."`
-}
-
-// Codec is a format with its options. It is safe for concurrent use.
-type Codec struct {
-	format  Format
-	options Options
-}
-
-// NewCodec checks the options and binds them to a format.
-func NewCodec(format Format, options Options) (*Codec, error) {
-	return &Codec{format, options}, nil
-}
-
-// OnBadValue is the codec's mode.
-func (c *Codec) OnBadValue() BadValueMode { return c.options.OnBadValue }
-
-// Fingerprint spells everything, beside the columns, that decides which rows and
-// rejects a message gives. It is the same from one run and release to the next
-// unless those change, and the same for OnBadReject and OnBadHalt.
-func (c *Codec) Fingerprint() string { return "" }
-
-// Fills picks, from a table's columns, those that are sent. Its error names each
-// column that cannot be filled, and each option that names no column.
-func (c *Codec) Fills(table []Column) ([]Column, error) { return table, nil }
-
-// NewBuilder returns a builder for columns that Fills gave, or some of them. It
-// is cheap: buffers grow with use.
-func (c *Codec) NewBuilder(columns []Column) (*Builder, error) { return nil, errors.ErrUnsupported }
-
-// Propose returns columns that would hold the fields of some sample records, in
-// the order of their first appearance. Messages that do not parse are left out, and
-// so are the columns that sluice fills. Its error is as that of Builder.Add.
-func (c *Codec) Propose(records []Record) ([]Column, error) { return nil, errors.ErrUnsupported }
 
 // Builder collects the rows of one batch. One goroutine uses it at a time.
-type Builder struct{}
+type Builder struct {
+	main *worker
+	// helpers decode the later shares of a large Add, and are empty between calls.
+	helpers []*worker
+	// peak is the size of the largest batch so far.
+	peak int
+}
+
+const (
+	// shareBytes is the least that is worth a goroutine, and the copy of its rows.
+	shareBytes = 128 << 10
+	maxShares  = 8
+	// maxSize keeps the offsets in a column within 32 bits.
+	maxSize = 3 << 30
+)
 
 // Add decodes records, on several cores when there are enough of them. A message
 // is loaded whole or rejected whole, and rows keep the order of their records.
 //
 // An error is no fault of any message: a schema could not be fetched, say. It
 // wraps the cause, and the builder must be Reset.
-func (b *Builder) Add(records []Record) error { return errors.ErrUnsupported }
+func (b *Builder) Add(records []Record) error {
+	var err error
+	if shares := shares(records); shares > 1 {
+		err = b.spread(records, shares)
+	} else {
+		err = b.main.add(records)
+	}
+	if err == nil && b.Size() > maxSize {
+		return errors.New("a batch has grown past 3 GiB; lower SLUICE_BATCH_BYTES")
+	}
+	return err
+}
+
+// shares says on how many goroutines to decode. One core is left for the consumer
+// and the insert, which run meanwhile: with two, spreading would only add a copy.
+func shares(records []Record) int {
+	size := 0
+	for i := range records {
+		size += len(records[i].Value)
+	}
+	if size < 2*shareBytes {
+		return 1
+	}
+	return min(runtime.GOMAXPROCS(0)-1, size/shareBytes, len(records), maxShares)
+}
+
+func (b *Builder) spread(records []Record, shares int) error {
+	for len(b.helpers) < shares-1 {
+		b.helpers = append(b.helpers, newWorker(b.main.plan))
+	}
+	share := func(i int) []Record { return records[i*len(records)/shares : (i+1)*len(records)/shares] }
+	var errs [maxShares]error
+	var running sync.WaitGroup
+	for i, helper := range b.helpers[:shares-1] {
+		running.Go(func() { errs[i+1] = helper.add(share(i + 1)) })
+	}
+	errs[0] = b.main.add(share(0))
+	running.Wait()
+	for _, helper := range b.helpers[:shares-1] {
+		b.main.absorb(helper)
+		helper.reset()
+	}
+	return cmp.Or(errs[:]...)
+}
 
 // Rows is the number of rows so far.
-func (b *Builder) Rows() int { return 0 }
+func (b *Builder) Rows() int { return b.main.block.Rows() }
 
 // Size is the number of bytes that the rows and rejects so far take.
-func (b *Builder) Size() int { return 0 }
+func (b *Builder) Size() int {
+	used, _ := b.main.block.size()
+	return used + b.main.rejectBytes
+}
 
 // Result returns what the records became. It is good until the next Add or Reset.
-func (b *Builder) Result() Result { return Result{} }
+func (b *Builder) Result() Result {
+	w := b.main
+	r := Result{
+		Block: &w.block, Rejects: w.rejects, Empty: w.empty, MultiRow: w.multiRow,
+		UnknownFields: w.context.Unknown, NewColumns: w.news.columns(),
+	}
+	for i := range w.slots {
+		if n := w.slots[i].changed; n > 0 {
+			if r.Changed == nil {
+				r.Changed = map[string]int{}
+			}
+			r.Changed[w.plan.columns[i].Name] = n
+		}
+	}
+	return r
+}
 
 // Reset empties the builder and keeps its buffers.
-func (b *Builder) Reset() {}
+func (b *Builder) Reset() {
+	used, held := b.main.block.size()
+	// Each column keeps room for its own largest batch. When now one column is large
+	// and now another, that adds up to more than any batch needs.
+	const slack = 4 << 20
+	if b.peak = max(b.peak, used); held > b.peak+b.peak/2+slack {
+		b.main, b.helpers = newWorker(b.main.plan), nil
+		return
+	}
+	b.main.reset()
+}
 
 // Result is what some records became.
 type Result struct {
@@ -89,46 +129,4 @@ type Result struct {
 	// NewColumns are the columns to add before these records are decoded again.
 	// It is empty unless the options ask for that, and respects their cap.
 	NewColumns []Column
-}
-
-// Block is rows, column by column. Stamp aside, it is safe for concurrent use.
-type Block struct{}
-
-// Rows is the number of rows.
-func (b *Block) Rows() int { return 0 }
-
-// Origin tells where a row came from.
-func (b *Block) Origin(row int) Origin { return Origin{} }
-
-// Select returns a block of these rows, which must ascend. It has b's stamp.
-func (b *Block) Select(rows []int) *Block { return b }
-
-// Stamp fills _batch and _batch_time, which are known only once the batch is planned.
-func (b *Block) Stamp(batch uint64, planned time.Time) {}
-
-// Cells gives access to the values of a column of scalars, to route by.
-func (b *Block) Cells(column string) (Cells, error) { return Cells{}, errors.ErrUnsupported }
-
-// Cells reads one column's values.
-type Cells struct {
-	// Type is the column's type without Nullable and LowCardinality.
-	Type string
-	// At returns a value's Native bytes, or a String's without their length.
-	At func(row int) (value []byte, null bool)
-}
-
-// Native returns the columns as they go on the wire, in the builder's order.
-func (b *Block) Native() []NativeColumn { return nil }
-
-// NativeColumn is one column of a Native block.
-type NativeColumn struct {
-	Column
-	// WireType is the type of Data. It depends on the Column alone, and is its
-	// Type, or one that the server's CAST turns into that with no loss.
-	WireType string
-	// Data, joined, is the column's serialization prefix and then its values.
-	Data [][]byte
-	// Missing, joined, has one byte for each row: 1 where the server must compute
-	// the default. It is nil unless HasDefault.
-	Missing [][]byte
 }

@@ -72,6 +72,44 @@ func (a *Arena) Room(n int) []byte {
 	return a.bytes[at : at+n : at+n]
 }
 
+// Return gives back the last n bytes of the last Room.
+func (a *Arena) Return(n int) { a.bytes = a.bytes[:len(a.bytes)-n] }
+
+// Copy returns a value that equals v and has no next one.
+func (a *Arena) Copy(v *Value) *Value {
+	out := a.New()
+	*out = *v
+	out.Next = nil
+	return out
+}
+
+// Text returns a new value of a kind that has only text.
+func (a *Arena) Text(kind Kind, text string) *Value {
+	v := a.New()
+	v.Kind, v.Text = kind, text
+	return v
+}
+
+// List adds members to an array or an object.
+type List struct {
+	*Value
+	last *Value
+}
+
+// List starts an empty array or object.
+func (a *Arena) List(kind Kind) List { return List{Value: a.Text(kind, "")} }
+
+// Add links in a member, which must be in no other list.
+func (l *List) Add(member *Value) {
+	if l.last == nil {
+		l.First = member
+	} else {
+		l.last.Next = member
+	}
+	l.last = member
+	l.Int++
+}
+
 // Keep returns a copy of b that is good until Reset.
 func (a *Arena) Keep(b []byte) []byte {
 	out := a.Room(len(b))

@@ -5,6 +5,7 @@
 package value
 
 import (
+	"math"
 	"strconv"
 	"unsafe"
 )
@@ -16,7 +17,7 @@ type Kind uint8
 const (
 	Null    Kind = iota
 	Bool         // Int is 0 or 1
-	Int          // Int
+	Int          // Int; Text may spell it
 	Uint         // Int holds the bits of a number above the greatest int64
 	Float32      // Int holds the bits of the float64 that equals it
 	Float64      // Int holds the bits
@@ -74,11 +75,35 @@ func (v *Value) Get(key string) *Value {
 // View returns b as a string without a copy. It is good while b is unchanged.
 func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
+// Raw returns the bytes of s without a copy. They must not be changed.
+func Raw(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }
+
+// Float is the number in a Float32 or a Float64.
+func (v *Value) Float() float64 { return math.Float64frombits(uint64(v.Int)) }
+
+// Equal says that two values are the same, whatever their keys.
+func Equal(a, b *Value) bool {
+	if a.Kind != b.Kind || a.Int != b.Int || a.Nanos != b.Nanos {
+		return false
+	}
+	if a.First == nil {
+		return a.Text == b.Text
+	}
+	for a, b = a.First, b.First; a != nil; a, b = a.Next, b.Next {
+		if a.Key != b.Key || !Equal(a, b) {
+			return false
+		}
+	}
+	return true
+}
+
+// quoted is how many bytes of a value a person is shown.
+const quoted = 60
+
 // Quote spells the start of some text for a person, on one line.
 func Quote(s string) string {
-	const most = 60
-	if len(s) > most {
-		return strconv.Quote(s[:most]) + "…"
+	if len(s) > quoted {
+		return strconv.Quote(s[:quoted]) + "…"
 	}
 	return strconv.Quote(s)
 }

@@ -1,0 +1,124 @@
+package coerce
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"sync"
+)
+
+// rules numbers the ways in which messages become rows. It must go up with any
+// release that gives another row, or another verdict, for some message.
+const rules = 1
+
+// Codec is a format with its options. It is safe for concurrent use.
+type Codec struct {
+	format      Format
+	options     Options
+	fingerprint string
+	// allow and deny are nil when they are not set.
+	allow, deny *regexp.Regexp
+
+	mu sync.Mutex
+	// plans holds the latest few, the newest first.
+	plans []*plan
+}
+
+// NewCodec checks the options and binds them to a format.
+func NewCodec(format Format, options Options) (*Codec, error) {
+	if err := options.Validate(); err != nil {
+		return nil, err
+	}
+	c := &Codec{format: format, options: options.withDefaults()}
+	c.fingerprint = fmt.Sprintf("rules=%d format=%q%s", rules, format.Fingerprint(), c.options.fingerprint())
+	if options.NewColumnsAllow != "" {
+		c.allow = regexp.MustCompile(options.NewColumnsAllow)
+	}
+	if options.NewColumnsDeny != "" {
+		c.deny = regexp.MustCompile(options.NewColumnsDeny)
+	}
+	return c, nil
+}
+
+// OnBadValue is the codec's mode.
+func (c *Codec) OnBadValue() BadValueMode { return c.options.OnBadValue }
+
+// Fingerprint spells everything, beside the columns, that decides which rows and
+// rejects a message gives. It is the same from one run and release to the next
+// unless those change, and the same for OnBadReject and OnBadHalt.
+func (c *Codec) Fingerprint() string { return c.fingerprint }
+
+// Fills picks, from a table's columns, those that are sent. Its error names each
+// column that cannot be filled, and each option that names no column.
+func (c *Codec) Fills(table []Column) ([]Column, error) {
+	o := c.options
+	var errs []error
+	for _, n := range append(o.sources(),
+		naming{"SLUICE_TIME_ZONE", o.TimeZone.columns()},
+		naming{"SLUICE_TIME_LAYOUT", o.TimeLayout.columns()},
+		naming{"SLUICE_TIME_UNIT", o.TimeUnit.columns()},
+	) {
+		for _, name := range n.columns {
+			if name != AllColumns && !slices.ContainsFunc(table, func(col Column) bool { return col.Name == name }) {
+				errs = append(errs, fmt.Errorf("%s names %q, but the table has no such column that a message can fill", n.setting, name))
+			}
+		}
+	}
+	sent := slices.DeleteFunc(slices.Clone(table), func(col Column) bool { return slices.Contains(o.Exclude, col.Name) })
+	if len(sent) == 0 {
+		errs = append(errs, errors.New("the table has no column left to fill; check SLUICE_EXCLUDE_COLUMNS"))
+	}
+	_, err := c.plan(sent)
+	if err = errors.Join(append(errs, err)...); err != nil {
+		return nil, err
+	}
+	return sent, nil
+}
+
+func (c *Codec) plan(columns []Column) (*plan, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.plans {
+		if slices.Equal(p.columns, columns) {
+			return p, nil
+		}
+	}
+	p, err := newPlan(c, columns)
+	if err != nil {
+		return nil, err
+	}
+	const kept = 8
+	c.plans = slices.Insert(c.plans[:min(len(c.plans), kept-1)], 0, p)
+	return p, nil
+}
+
+// NewBuilder returns a builder for columns that Fills gave, or some of them. It
+// is cheap: buffers grow with use.
+func (c *Codec) NewBuilder(columns []Column) (*Builder, error) {
+	p, err := c.plan(columns)
+	if err != nil {
+		return nil, err
+	}
+	return &Builder{main: newWorker(p)}, nil
+}
+
+// Propose returns columns that would hold the fields of some sample records, in
+// the order of their first appearance. Messages that do not parse are left out, and
+// so are the columns that sluice fills. Its error is as that of Builder.Add.
+func (c *Codec) Propose(records []Record) ([]Column, error) {
+	// With no columns every field is new, and no row is rejected for that.
+	p, err := newPlan(&Codec{format: c.format, options: Options{
+		Envelope: c.options.Envelope, MaxMessageBytes: c.options.MaxMessageBytes, Exclude: c.options.Exclude,
+		NewColumns: true, NewColumnsMax: math.MaxInt,
+	}}, nil)
+	if err != nil {
+		return nil, err
+	}
+	w := newWorker(p)
+	if err := w.add(records); err != nil {
+		return nil, err
+	}
+	return w.news.proposal(w.block.Rows()), nil
+}

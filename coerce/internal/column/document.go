@@ -1,0 +1,150 @@
+package column
+
+import (
+	"encoding/binary"
+	"math"
+
+	"sluice/coerce/internal/intern"
+	"sluice/coerce/internal/scan"
+	"sluice/coerce/internal/value"
+)
+
+// document is a JSON column. It goes as text, which the server parses, so it is
+// first made into text that the server will neither refuse nor bend.
+type document struct {
+	String
+	typ string
+	// typed holds, for each path that has a type, a column that converts to it.
+	typed map[string]Column
+
+	out, path []byte
+	// paths holds those seen in this value, each behind the number of its scope:
+	// an object in an array has paths of its own.
+	paths  intern.Table
+	scopes uint32
+	c      *Context
+	// outcome is why writing has failed.
+	outcome Outcome
+}
+
+func (d *document) Append(v *value.Value, c *Context) Outcome {
+	if v = c.open(v); !v.IsObject() {
+		return c.refuse(v, d.typ, "it is not an object")
+	}
+	d.paths.Reset()
+	d.c, d.scopes, d.path, d.outcome = c, 0, d.path[:0], Stored
+	out, ok := d.scope(d.out[:0], v)
+	if d.out = out; ok {
+		d.Add(out)
+		return Stored
+	}
+	if d.outcome == Stored {
+		return c.refuse(v, d.typ, "it holds text that is not whole UTF-8")
+	}
+	return d.outcome
+}
+
+const scopeSize = 4
+
+// scope writes the document itself, or an object in an array.
+func (d *document) scope(dst []byte, v *value.Value) ([]byte, bool) {
+	start := len(d.path)
+	d.path = binary.LittleEndian.AppendUint32(d.path, d.scopes)
+	d.scopes++
+	dst, ok := d.object(dst, v, start, true)
+	d.path = d.path[:start]
+	return dst, ok
+}
+
+// object writes an object whose path is d.path from start on.
+func (d *document) object(dst []byte, v *value.Value, start int, top bool) ([]byte, bool) {
+	parent := len(d.path)
+	return value.AppendMembers(dst, v, func(dst []byte, m *value.Value) ([]byte, bool) {
+		if d.path = d.path[:parent]; !top {
+			d.path = append(d.path, '.')
+		}
+		d.path = append(d.path, m.Key...)
+		m = scan.Guess(d.c.Arena, m)
+		var typed Column
+		if start == 0 {
+			typed = d.typed[string(d.path[scopeSize:])]
+		}
+		if typed == nil && m.IsObject() {
+			return d.object(dst, m, start, false)
+		}
+		if known := d.paths.Len(); int(d.paths.ID(d.path[start:])) < known {
+			d.outcome = d.c.refuse(v, d.typ, "it has the path "+value.Quote(string(d.path[start+scopeSize:]))+" twice")
+			return dst, false
+		}
+		if typed != nil {
+			return d.convert(dst, m, typed)
+		}
+		return d.value(dst, m)
+	})
+}
+
+func (d *document) value(dst []byte, v *value.Value) ([]byte, bool) {
+	switch v = scan.Guess(d.c.Arena, v); {
+	case v.IsObject():
+		return d.scope(dst, v)
+	case v.Kind == value.Array:
+		return value.AppendMembers(dst, v, d.value)
+	case (v.Kind == value.Number || v.Kind == value.Decimal) && !serverReads(v.Text):
+		return value.AppendQuoted(dst, v.Text)
+	default:
+		return value.AppendJSON(dst, v)
+	}
+}
+
+// serverReads says that a number is one of 64 bits. The server refuses any other,
+// so that is kept as a string.
+func serverReads(number string) bool {
+	var n numeral
+	if n.parse(number); !isInteger(number) {
+		return !math.IsInf(n.float(64), 0)
+	}
+	size, _, fits := n.scaled(0)
+	if n.negative {
+		return fits && !size.above(&wide{1 << 63})
+	}
+	return fits && !size.above(&wide{math.MaxUint64})
+}
+
+// convert writes the value of a typed path as its type holds it, so that the rules
+// are those of a column of that type, not those of the server's reader.
+func (d *document) convert(dst []byte, v *value.Value, typed Column) ([]byte, bool) {
+	defer typed.Truncate(0)
+	if !d.c.Put(typed, v) {
+		d.outcome = Failed
+		return dst, false
+	}
+	if plain := spell(typed, 0, d.c); plain != nil {
+		return value.AppendJSON(dst, plain)
+	}
+	return d.value(dst, v)
+}
+
+// spell gives a row back in the form that the server's JSON reader takes best. It
+// is nil for a type that has no one such form.
+func spell(col Column, row int, c *Context) *value.Value {
+	type speller interface {
+		spell(row int, c *Context) *value.Value
+	}
+	if s, ok := col.(speller); ok {
+		return s.spell(row, c)
+	}
+	return nil
+}
+
+func (d *document) spell(row int, c *Context) *value.Value {
+	v := d.String.spell(row, c)
+	v.Kind = value.Object
+	return v
+}
+
+func (d *document) AppendZero() { d.Add([]byte("{}")) }
+
+func (d *document) Prefix(dst []byte) []byte {
+	const asText = 1
+	return binary.LittleEndian.AppendUint64(dst, asText)
+}

@@ -1,0 +1,128 @@
+package scan
+
+import (
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"sluice/coerce/internal/value"
+)
+
+// string reads a string from the byte after its opening quote.
+func (s *Scanner) string(v *value.Value, start int) int {
+	at := s.plain(start)
+	switch {
+	case at == Failed:
+		return Failed
+	case s.Text[at] == '"':
+		v.Kind, v.Text = value.String, value.View(s.Text[start:at])
+		return at + 1
+	default:
+		return s.unescape(v, start, at)
+	}
+}
+
+// plain finds the next quote or backslash, and checks the bytes before it.
+func (s *Scanner) plain(at int) int {
+	for {
+		at = s.Mark(at)
+		switch c := s.Text[at]; {
+		case c == '"' || c == '\\':
+			return at
+		case c < ' ':
+			return s.Fail(at, "a closing quote, or an escape for a control character,")
+		}
+		for s.Text[at] >= utf8.RuneSelf {
+			_, size := utf8.DecodeRune(s.Text[at:])
+			if size == 1 {
+				return s.Fail(at, "UTF-8")
+			}
+			at += size
+		}
+	}
+}
+
+// unescape goes on from a string's first backslash.
+func (s *Scanner) unescape(v *value.Value, start, at int) int {
+	// No escape is shorter than what it stands for.
+	out := append(s.Arena.Room(s.End - start)[:0], s.Text[start:at]...)
+	whole := true
+	for s.Text[at] != '"' {
+		if c := escaped(s.Text[at+1]); c != 0 {
+			out, start = append(out, c), at+2
+		} else {
+			r, size := s.codePoint(at)
+			if size == 0 {
+				return s.Fail(at, "an escape that JSON has")
+			}
+			whole = whole && !utf16.IsSurrogate(r)
+			out, start = utf8.AppendRune(out, r), at+size
+		}
+		if at = s.plain(start); at == Failed {
+			return Failed
+		}
+		out = append(out, s.Text[start:at]...)
+	}
+	s.Arena.Return(cap(out) - len(out))
+	if v.Kind, v.Text = value.String, value.View(out); !whole {
+		v.Kind, v.Text = value.Broken, "a string with half of a surrogate pair"
+	}
+	return at + 1
+}
+
+// escaped returns what a backslash and c stand for, or 0.
+func escaped(c byte) byte {
+	switch c {
+	case '"', '\\', '/':
+		return c
+	case 'n':
+		return '\n'
+	case 't':
+		return '\t'
+	case 'r':
+		return '\r'
+	case 'b':
+		return '\b'
+	case 'f':
+		return '\f'
+	}
+	return 0
+}
+
+// codePoint reads one \uXXXX, or the two that make a pair. Size is 0 for neither.
+func (s *Scanner) codePoint(at int) (r rune, size int) {
+	if r = s.unit(at); r < 0 {
+		return 0, 0
+	}
+	if utf16.IsSurrogate(r) {
+		if pair := utf16.DecodeRune(r, s.unit(at+6)); pair != utf8.RuneError {
+			return pair, 12
+		}
+	}
+	return r, 6
+}
+
+func (s *Scanner) unit(at int) rune {
+	if s.Text[at] != '\\' || s.Text[at+1] != 'u' {
+		return -1
+	}
+	var r rune
+	for _, c := range s.Text[at+2 : at+6] {
+		digit := Hex(c)
+		if digit > 15 {
+			return -1
+		}
+		r = r<<4 | rune(digit)
+	}
+	return r
+}
+
+// Hex returns a hexadecimal digit's value, or 0xff for any other byte.
+func Hex(c byte) byte { return hexValues[c] }
+
+const (
+	none16    = "\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+	digits16  = "\x00\x01\x02\x03\x04\x05\x06\x07\x08\x09\xff\xff\xff\xff\xff\xff"
+	letters16 = "\xff\x0a\x0b\x0c\x0d\x0e\x0f\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+	hexValues = none16 + none16 + none16 + digits16 + letters16 + none16 + letters16 + none16 +
+		none16 + none16 + none16 + none16 + none16 + none16 + none16 + none16
+)

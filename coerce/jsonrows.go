@@ -1,0 +1,198 @@
+package coerce
+
+import (
+	"bytes"
+	"errors"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"sluice/coerce/internal/intern"
+	"sluice/coerce/internal/scan"
+	"sluice/coerce/internal/value"
+)
+
+// keptRoom is the most that a worker keeps for the text of one message.
+const keptRoom = 4 << 20
+
+// jsonRows implements sink.
+func (w *worker) jsonRows(text []byte) error {
+	if len(text) > 0 && text[0] >= 0xef {
+		var err error
+		if text, err = withoutBOM(text); err != nil {
+			return err
+		}
+	}
+	size := scan.Room(len(text))
+	if cap(w.room) < size {
+		w.room = make([]byte, size+size/4)
+	}
+	s := &w.scanner
+	s.Load(text, w.room[:size])
+	for at := s.Space(0); at < s.End; at = s.Space(at) {
+		var err error
+		if s.Text[at] == '[' {
+			at, err = w.jsonArray(at)
+		} else {
+			at, err = w.jsonRow(at)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withoutBOM returns UTF-8 for text that may start with a byte-order mark.
+func withoutBOM(text []byte) ([]byte, error) {
+	order := unicode.LittleEndian
+	switch {
+	case bytes.HasPrefix(text, []byte("\xfe\xff")):
+		order = unicode.BigEndian
+	case !bytes.HasPrefix(text, []byte("\xff\xfe")):
+		return bytes.TrimPrefix(text, []byte("\ufeff")), nil
+	}
+	// The decoder mends what is broken, which only the way back shows.
+	utf16 := unicode.UTF16(order, unicode.IgnoreBOM)
+	out, err := utf16.NewDecoder().Bytes(text[2:])
+	if back, _ := utf16.NewEncoder().Bytes(out); err != nil || !bytes.Equal(back, text[2:]) {
+		return nil, Rejectf(Malformed, "the message starts as UTF-16 does, but is not")
+	}
+	return out, nil
+}
+
+func (w *worker) jsonArray(at int) (next int, err error) {
+	s := &w.scanner
+	if at = s.Space(at + 1); s.Text[at] == ']' {
+		return at + 1, nil
+	}
+	for {
+		if at, err = w.jsonRow(at); err != nil {
+			return 0, err
+		}
+		switch at = s.Space(at); s.Text[at] {
+		case ',':
+			at = s.Space(at + 1)
+		case ']':
+			return at + 1, nil
+		default:
+			s.Fail(at, "a comma or a closing bracket")
+			return 0, w.syntaxError()
+		}
+	}
+}
+
+func (w *worker) syntaxError() error {
+	err := w.scanner.Err()
+	if _, over := errors.AsType[value.LimitError](err); over {
+		return err
+	}
+	return &BadMessage{Cause: Malformed, Reason: err.Error()}
+}
+
+func (w *worker) jsonRow(at int) (next int, err error) {
+	s, arena := &w.scanner, &w.writer.arena
+	if s.Text[at] == '{' && w.plan.direct {
+		changes, unknown := len(w.changes), w.context.Unknown
+		arena.Reset()
+		if next = w.scanRow(at); next != scan.Failed && !w.overtaken {
+			return next, w.finish()
+		}
+		w.block.truncate(w.block.Rows())
+		w.changes, w.context.Unknown = w.changes[:changes], unknown
+	}
+	arena.Reset()
+	root := arena.New()
+	switch next = s.Value(root, at, 0); {
+	case next == scan.Failed:
+		return 0, w.syntaxError()
+	case root.Kind == value.Null && s.Space(0) == at && s.Space(next) == s.End:
+		w.null = true
+		return next, nil
+	case root.Kind != value.Object:
+		return 0, Rejectf(Malformed, "the JSON has %s where the object of a row should be", value.Describe(root))
+	}
+	return next, w.row(root)
+}
+
+// scanRow reads an object, and stores most of its members as it goes. It only
+// saves time: at anything odd it fails, and the row is read again as a whole.
+func (w *worker) scanRow(at int) int {
+	w.begin(nil)
+	s, k, stored := &w.scanner, w.keys.start(), 0
+	text := s.Text
+	for at = s.Space(at + 1); ; at = s.Space(at + 1) {
+		guess := k.next
+		if guess != nil && guess.at(text[at:]) && (len(guess.literal) <= intern.Short || bytes.HasPrefix(text[at:], value.Raw(guess.literal))) {
+			k, at = guess, s.Space(at+len(guess.literal))
+		} else if k, at = w.scanKey(at, k); at == scan.Failed {
+			return scan.Failed
+		}
+		slot := k.slot
+		if slot == nil || slot.seen == w.serial {
+			at = w.scanField(at, k)
+		} else {
+			slot.seen, slot.value = w.serial, nil
+			stored++
+			end := at
+			if text[at] == '"' {
+				end = s.Mark(at + 1)
+			}
+			switch plain := text[end] == '"'; {
+			case plain && slot.words != nil:
+				slot.words.Add(text[at+1 : end])
+				at = end + 1
+			case plain && slot.text != nil:
+				slot.text.Add(text[at+1 : end])
+				at = end + 1
+			default:
+				at = w.scanValue(at, slot)
+			}
+		}
+		if at == scan.Failed {
+			return scan.Failed
+		}
+		if at = s.Space(at); text[at] != ',' {
+			break
+		}
+	}
+	if text[at] != '}' {
+		return scan.Failed
+	}
+	w.found, w.matched = w.found+stored, w.matched || stored > 0
+	return at + 1
+}
+
+func (w *worker) scanKey(at int, previous *key) (*key, int) {
+	s := &w.scanner
+	if s.Text[at] == '"' {
+		if end := s.Mark(at + 1); s.Text[end] == '"' && s.Text[end+1] == ':' {
+			return w.key(s.Text[at+1:end], previous), s.Space(end + 2)
+		}
+	}
+	name, at := s.Key(at)
+	if at == scan.Failed {
+		return nil, at
+	}
+	return w.key(value.Raw(name), previous), at
+}
+
+// scanValue stores a value at once.
+func (w *worker) scanValue(at int, slot *slot) int {
+	w.spare = value.Value{}
+	if at = w.scanner.Value(&w.spare, at, 1); at == scan.Failed || !w.store(slot, &w.spare) {
+		return scan.Failed
+	}
+	return at
+}
+
+// scanField binds a value as any format's is bound.
+func (w *worker) scanField(at int, k *key) int {
+	v := w.writer.arena.New()
+	if v.Key = k.name; w.writer.arena.Full() {
+		return scan.Failed
+	}
+	if at = w.scanner.Value(v, at, 1); at != scan.Failed {
+		w.bindField(k, v)
+	}
+	return at
+}

@@ -1,0 +1,133 @@
+package coerce
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sluice/coerce/internal/column"
+	"sluice/coerce/internal/value"
+)
+
+// plan is what follows from a codec and some columns. It does not change.
+type plan struct {
+	codec   *Codec
+	columns []Column
+	slots   []slotPlan
+	// root leads to the columns that a message's fields fill, and facts to those
+	// whose path starts at something that sluice knows about the record.
+	root, facts *node
+	// bound lists the slots that those lead to, and filled all others.
+	bound, filled []int
+	// fields is for Format.NewDecoder.
+	fields []string
+	// nested groups the arrays that the server wants to be of one length.
+	nested [][]int
+	// needsMatch says that a row must have a field for some column.
+	needsMatch bool
+	// keyed says that a row shows its record's key, whatever its fields are.
+	keyed bool
+	// collects says that unmatched fields are wanted, and not only counted.
+	collects bool
+	// direct says that a JSON row's members can be stored while it is being read.
+	direct bool
+	// width is about the size of an empty row, and copies how often it holds the
+	// record's bytes.
+	width, copies int
+}
+
+type slotPlan struct {
+	column.Type
+	source   source
+	constant value.Value
+}
+
+func newPlan(c *Codec, columns []Column) (*plan, error) {
+	p := &plan{codec: c, columns: slices.Clone(columns), root: &node{}, facts: &node{}, collects: c.options.NewColumns}
+	p.slots = make([]slotPlan, len(columns))
+	var errs []error
+	for i, col := range columns {
+		if err := p.addColumn(i); err != nil {
+			errs = append(errs, fmt.Errorf("the column %q of type %s cannot be filled: %w", col.Name, col.Type, err))
+		}
+	}
+	if len(errs) > 0 {
+		return nil, errors.Join(errs...)
+	}
+	for _, name := range c.options.Exclude {
+		p.root.reach(strings.Split(name, "."), false).ignored = true
+	}
+	if len(columns) > 0 && p.fields == nil {
+		p.fields = []string{}
+	}
+	p.groupNested()
+	p.direct = c.options.Envelope == NoEnvelope && len(p.root.slots) == 0
+	return p, nil
+}
+
+func (p *plan) addColumn(i int) (err error) {
+	o, col, s := &p.codec.options, p.columns[i], &p.slots[i]
+	if s.Type, err = column.Compile(col.Type, o.times(col)); err != nil {
+		return fmt.Errorf("%w; name it in SLUICE_EXCLUDE_COLUMNS, or fill it with SLUICE_TRANSFORM", err)
+	}
+	path, mapped := o.Paths[col.Name]
+	constant, isConstant := o.Constants[col.Name]
+	switch {
+	case isConstant:
+		s.source, s.constant = fromConstant, value.Value{Kind: value.Cell, Text: constant}
+		if err := takes(s.Type, &s.constant); err != nil {
+			return fmt.Errorf("in SLUICE_COLUMN_CONSTANTS, %w", err)
+		}
+	case col.Name == o.UnmatchedColumn:
+		s.source, p.collects = fromUnmatched, true
+	case mapped:
+		s.source = sourceNamed(path)
+	default:
+		s.source = sourceNamed(col.Name)
+	}
+	p.width += s.Width + len(constant)
+	if s.source == fromField {
+		p.addField(i, path, mapped)
+		return nil
+	}
+	p.filled, p.keyed = append(p.filled, i), p.keyed || s.source == fromKey
+	if s.source == fromKey || (s.source >= fromHeaders && s.source <= fromContent) {
+		p.copies++
+	}
+	return s.source.check(s.Type)
+}
+
+func (p *plan) addField(i int, path string, mapped bool) {
+	field := p.columns[i].Name
+	steps := strings.Split(field, ".")
+	if mapped {
+		steps, _ = splitPath(path)
+		field = strings.Join(steps[:min(len(steps), 1)], "")
+	}
+	from := p.root
+	// A path that starts with $ is the message's own, whatever follows.
+	if !strings.HasPrefix(path, "$") && p.codec.options.isFact(field) {
+		from, p.keyed, p.copies = p.facts, p.keyed || field == "_key", p.copies+1
+	} else if p.needsMatch = true; field != "" && !slices.Contains(p.fields, field) {
+		p.fields = append(p.fields, field)
+	}
+	n := from.reach(steps, p.slots[i].Family == column.Arrays)
+	n.slots, p.bound = append(n.slots, i), append(p.bound, i)
+}
+
+// groupNested finds the arrays whose names agree up to the first dot. The server
+// takes those for one Nested column, however they were declared.
+func (p *plan) groupNested() {
+	groups := map[string]int{}
+	for i, col := range p.columns {
+		prefix, rest, _ := strings.Cut(col.Name, ".")
+		if prefix == "" || rest == "" || p.slots[i].Family != column.Arrays {
+			continue
+		}
+		if _, ok := groups[prefix]; !ok {
+			groups[prefix], p.nested = len(p.nested), append(p.nested, nil)
+		}
+		p.nested[groups[prefix]] = append(p.nested[groups[prefix]], i)
+	}
+}

@@ -1,0 +1,229 @@
+package coerce
+
+import (
+	"fmt"
+
+	"sluice/coerce/internal/column"
+	"sluice/coerce/internal/value"
+)
+
+// slot is a column and what the row in hand has for it.
+type slot struct {
+	// seen is the serial of the last row that had a field for it.
+	seen uint64
+	// text or words is the column, if it is a String or a LowCardinality(String).
+	text  *column.String
+	words *column.Dictionary
+	col   column.Column
+	index int
+	// value is the best field so far. It is nil if that was stored at once.
+	value *value.Value
+	rank  rank
+	// twice says that another field, as good, had another value.
+	twice bool
+	// absent is the serial of the last row that gave it no value.
+	absent  uint64
+	changed int
+}
+
+func newSlot(index int, col column.Column) slot {
+	s := slot{col: col, index: index}
+	s.text, _ = col.(*column.String)
+	if words, ok := col.(*column.Dictionary); ok && words.IsText() {
+		s.words = words
+	}
+	return s
+}
+
+// rowState is the row in hand.
+type rowState struct {
+	serial uint64
+	// waiting lists the slots that have a value to store, and found counts those
+	// and the ones that have stored theirs.
+	waiting []int
+	found   int
+	matched bool
+	// overtaken says that a slot stored a field at once, and then met another.
+	overtaken bool
+	// quiet says that fields which match nothing are not unknown.
+	quiet     bool
+	unmatched value.List
+}
+
+// row implements sink.
+func (w *worker) row(root *value.Value) error {
+	var event *value.Value
+	if root != nil && w.plan.codec.options.Envelope != NoEnvelope {
+		var err error
+		if root, event, err = w.unwrap(root); root == nil {
+			w.null = true
+			return err
+		}
+	}
+	w.begin(event)
+	if root == nil {
+		w.matched = true
+	} else {
+		w.bindRow(root)
+	}
+	return w.finish()
+}
+
+func (w *worker) begin(event *value.Value) {
+	w.rowState = rowState{serial: w.serial + 1, waiting: w.waiting[:0]}
+	if w.plan.collects {
+		w.unmatched = w.writer.arena.List(value.Object)
+	}
+	if len(w.plan.facts.children) > 0 {
+		w.bindFacts(event)
+	}
+}
+
+// finish stores what the slots wait with, and completes the other columns.
+func (w *worker) finish() error {
+	if err := w.admit(); err != nil {
+		return err
+	}
+	for _, i := range w.waiting {
+		s := &w.slots[i]
+		if s.twice {
+			if !w.context.Lenient {
+				return w.badColumn(i, BadValue, "the message has two different values for it")
+			}
+			w.context.Changed++
+		}
+		if !w.store(s, s.value) {
+			return w.badValue(i)
+		}
+	}
+	if w.found < len(w.plan.bound) {
+		for _, i := range w.plan.bound {
+			if s := &w.slots[i]; s.seen != w.serial {
+				w.leave(s)
+			}
+		}
+	}
+	if err := w.fill(); err != nil {
+		return err
+	}
+	for _, group := range w.plan.nested {
+		if err := w.align(group); err != nil {
+			return err
+		}
+	}
+	w.news.note(w.unmatched.Value, &w.writer.arena)
+	w.block.endRow(Origin{w.record.Topic, w.record.Partition, w.record.Offset, uint32(w.block.Rows() - w.first)})
+	return nil
+}
+
+// admit rejects a row that has nothing for the table, or is one too many.
+func (w *worker) admit() error {
+	if rows := w.block.Rows() - w.first; rows > 0 {
+		// Judged by the message alone, since a replay must agree.
+		most := max(4*w.plan.codec.options.MaxMessageBytes, 64<<20)
+		if rows*(originSize+w.plan.width+w.plan.copies*w.record.Size()) > most {
+			return Rejectf(OverLimit, "the message holds more than %d rows, which would take over %d bytes in this table; SLUICE_MAX_MESSAGE_BYTES raises that", rows, most)
+		}
+	}
+	switch {
+	case w.matched || (w.tombstone && w.plan.keyed) || (!w.tombstone && !w.plan.needsMatch):
+		return nil
+	case w.plan.codec.options.UnmatchedColumn != "" && w.unmatched.Value != nil && w.unmatched.Len() > 0:
+		return nil
+	case w.tombstone:
+		return Rejectf(NoMatch, "no field of the tombstone's key matches any column; add a _key column, or map one to _key in SLUICE_COLUMN_PATHS")
+	}
+	// The fields may be just what new columns are for.
+	w.news.note(w.unmatched.Value, &w.writer.arena)
+	return Rejectf(NoMatch, "no field matches any column; check the names, SLUICE_COLUMN_PATHS and SLUICE_ENVELOPE")
+}
+
+// store adds a value to a slot's column. It is false for one that rejects the message.
+func (w *worker) store(s *slot, v *value.Value) bool {
+	o := s.col.Append(v, &w.context)
+	return (o == column.Stored && w.context.Changed == 0) || w.settle(s, o)
+}
+
+func (w *worker) settle(s *slot, o column.Outcome) bool {
+	if o = w.context.Settle(s.col, o); o == column.Missing {
+		w.leave(s)
+	}
+	for ; w.context.Changed > 0; w.context.Changed-- {
+		w.changes = append(w.changes, s.index)
+	}
+	return o != column.Failed
+}
+
+// leave adds a row that has no value.
+func (w *worker) leave(s *slot) {
+	s.col.AppendZero()
+	if s.absent = w.serial; w.plan.columns[s.index].HasDefault {
+		w.block.markMissing(s.index, w.block.Rows())
+	}
+}
+
+// fill completes the columns that take no field.
+func (w *worker) fill() error {
+	for _, i := range w.plan.filled {
+		s, p := &w.slots[i], &w.plan.slots[i]
+		var v *value.Value
+		switch p.source {
+		case fromBatch, fromBatchTime:
+			s.col.AppendZero()
+			continue
+		case fromConstant:
+			v = &p.constant
+		case fromUnmatched:
+			v = w.unmatched.Value
+		default:
+			v = w.valueOf(p.source, p.Family)
+		}
+		changes := len(w.changes)
+		if !w.store(s, v) || (len(w.changes) > changes && p.source.isPosition()) {
+			return w.badValue(i)
+		}
+	}
+	return nil
+}
+
+// align gives the arrays of a Nested column one length, as the server demands.
+func (w *worker) align(group []int) error {
+	row, length, first := w.block.Rows(), 0, -1
+	for _, i := range group {
+		s := &w.slots[i]
+		n := s.col.(*column.Array).Elements(row)
+		switch {
+		case s.absent == w.serial:
+		case first < 0:
+			first, length = i, n
+		case n != length && !w.context.Lenient:
+			return w.badColumn(i, BadValue, fmt.Sprintf("it has %d elements and %q has %d, but the arrays of a Nested column must be of one length", n, w.plan.columns[first].Name, length))
+		case n != length:
+			length = 0
+		}
+	}
+	for _, i := range group {
+		s := &w.slots[i]
+		if array := s.col.(*column.Array); array.Elements(row) != length {
+			array.Truncate(row)
+			if array.AppendZeros(length); s.absent != w.serial {
+				w.changes = append(w.changes, i)
+			}
+		}
+	}
+	return nil
+}
+
+func (w *worker) badValue(slot int) error {
+	if w.context.Fault.OutOfRange {
+		return w.badColumn(slot, OutOfRange, w.context.Fault.String())
+	}
+	return w.badColumn(slot, BadValue, w.context.Fault.String())
+}
+
+func (w *worker) badColumn(slot int, cause Cause, reason string) error {
+	if row := w.block.Rows() - w.first; row > 0 {
+		reason = fmt.Sprintf("in row %d of the message, %s", row+1, reason)
+	}
+	return &BadMessage{cause, w.plan.columns[slot].Name, reason}
+}

@@ -14,8 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -38,8 +36,11 @@ type Client struct {
 	// chosen holds the properties that follow from the user's settings.
 	chosen        properties
 	prefetchBytes int
-	health        *health
-	logs          *logs
+	// tokens and kerberos are nil unless the way to log in needs them.
+	tokens   *tokens
+	kerberos *kerberos
+	health   *health
+	logs     *logs
 	// native says that librdkafka can be called directly.
 	native bool
 
@@ -56,19 +57,25 @@ var _ handler.Kafka = (*Client)(nil)
 // Open checks the settings and reads the files that they name. It connects to
 // nothing. Its error is a *handler.ConfigError.
 func Open(cfg Config, clientID string, log *slog.Logger) (*Client, error) {
-	if err := cfg.Validate(); err != nil {
+	s, err := readSettings(cfg, log)
+	if err != nil {
 		return nil, &handler.ConfigError{Err: err}
 	}
-	chosen := properties{"bootstrap.servers": strings.Join(cfg.Brokers, ","), "client.id": clientID}
-	maps.Copy(chosen, cfg.overrides())
+	keys, err := s.loadKeys(time.Now())
+	if err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	chosen := s.properties(clientID, keys)
 	c := &Client{
 		chosen:        chosen,
 		prefetchBytes: cfg.PrefetchBytes,
-		logs:          newLogs(log, chosen.secrets()),
+		tokens:        s.tokens(keys),
+		kerberos:      s.kerberos(),
+		logs:          newLogs(log, append(chosen.secrets(), s.Password, s.OAuthClientSecret)),
 		native:        nativeAvailable(),
 		group:         "sluice",
 	}
-	c.health = newHealth(c.logs.hide, nil)
+	c.health = newHealth(c.logs.hide, newProber(chosen, keys))
 	if !c.native {
 		log.Warn("this build cannot consume in batches, so it uses more CPU: the Kafka library is not the one that sluice was written for")
 	}

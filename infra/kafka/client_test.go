@@ -208,8 +208,8 @@ func TestABrokerThatIsDownIsAway(t *testing.T) {
 	for name, cfg := range map[string]Config{
 		"nothing listens":          {Brokers: []string{testbed.FreeAddr()}},
 		"a proxy hangs up":         {Brokers: []string{hangsUp.Addr}},
-		"a proxy hangs up on TLS":  {Brokers: []string{hangsUp.Addr}, Properties: map[string]string{"SECURITY_PROTOCOL": "ssl"}},
-		"a proxy hangs up on SASL": {Brokers: []string{hangsUp.Addr}, Properties: map[string]string{"SECURITY_PROTOCOL": "sasl_plaintext", "SASL_MECHANISM": "PLAIN", "SASL_USERNAME": "u", "SASL_PASSWORD": "a password"}},
+		"a proxy hangs up on TLS":  {Brokers: []string{hangsUp.Addr}, TLS: TLS{Enabled: true}},
+		"a proxy hangs up on SASL": {Brokers: []string{hangsUp.Addr}, SASL: SASL{Mechanism: Plain, Username: "u", Password: "a password"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

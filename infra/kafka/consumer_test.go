@@ -173,9 +173,50 @@ func TestThePositionPassesMarkersAndAbortedRecords(t *testing.T) {
 	})
 }
 
+// fakeWithEpochs starts kfake, in which a leader can be changed. librdkafka checks
+// an epoch only in version 2 of the request, and kfake starts at version 3. Their
+// replies are the same, so version 2 is offered, and served as 3.
+func fakeWithEpochs(t *testing.T) *testbed.Kafka {
+	k := testbed.StartFakeKafka(t)
+	offer, err := kmsg.NewPtrApiVersionsRequest().RequestWith(t.Context(), k.Client(t))
+	require.NoError(t, err)
+	for i, api := range offer.ApiKeys {
+		if api.ApiKey == kmsg.OffsetForLeaderEpoch.Int16() {
+			offer.ApiKeys[i].MinVersion = 2
+		}
+	}
+	k.Fake().ControlKey(kmsg.ApiVersions.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		k.Fake().KeepControl()
+		reply := r.ResponseKind().(*kmsg.ApiVersionsResponse)
+		reply.ApiKeys = offer.ApiKeys
+		return reply, nil, true
+	})
+	k.Fake().ControlKey(kmsg.OffsetForLeaderEpoch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		r.SetVersion(max(3, r.GetVersion()))
+		return nil, nil, false
+	})
+	return k
+}
+
+func TestAnEpochThatTheLogDoesNotBearOutHasDiverged(t *testing.T) {
+	t.Parallel()
+	k := testbed.SharedKafka(t)
+	if k.Fake() != nil {
+		k = fakeWithEpochs(t)
+	}
+	topic := k.Topic(t, 2)
+	topic.Send(t, numbered(0, 20)...)
+	keys := keysOf(topic)
+	w := alone(t, open(t, at(k)), topic)
+	require.NoError(t, w.Fetch([]handler.Position{{Key: keys[0], Offset: 5, Epoch: 3}, {Key: keys[1], Offset: 11, Epoch: 0}}))
+	w.until("both reports", func() bool { return len(w.gone) == 2 })
+	require.Contains(t, w.gone, handler.GoneError{Key: keys[0], Offset: 5, Diverged: true})
+	require.Empty(t, w.records)
+}
+
 func TestAMarkerOfALaterLeaderIsNotTakenForTruncation(t *testing.T) {
 	bothSources(t, func(t *testing.T, open opener) {
-		k := testbed.StartFakeKafka(t)
+		k := fakeWithEpochs(t)
 		topic := k.Topic(t, 1)
 		key := keysOf(topic)[0]
 		pending := topic.Begin(t, topic.Records("a")...)
@@ -223,7 +264,7 @@ func TestAPositionOutsideTheLogIsGoneAndStopsOnlyItsPartition(t *testing.T) {
 func TestALogThatWasTruncatedAndGrewAgainHasDiverged(t *testing.T) {
 	bothSources(t, func(t *testing.T, open opener) {
 		// Leader 0 is taken to have had 8 records, of which its successor kept 5.
-		k := testbed.StartFakeKafka(t)
+		k := fakeWithEpochs(t)
 		topic := k.Topic(t, 1)
 		key := keysOf(topic)[0]
 		topic.Send(t, numbered(0, 5)...)

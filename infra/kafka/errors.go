@@ -34,6 +34,9 @@ func isConnectionFailure(code rd.ErrorCode) bool {
 	return code == rd.ErrTransport || code == rd.ErrResolve || code == rd.ErrSsl || code == rd.ErrAuthentication
 }
 
+// certificateRefused is in OpenSSL's text for any fault of the broker's certificate.
+const certificateRefused = "certificate verify failed"
+
 // explainConnection gives a type and a likely cause to a failure to connect.
 // librdkafka has one code for a refusal and for a connection that broke during
 // the handshake, so only its text can tell them apart.
@@ -48,7 +51,7 @@ func explainConnection(code rd.ErrorCode, text string) error {
 	}
 	var cause string
 	switch {
-	case has("certificate verify failed"):
+	case has(certificateRefused):
 		cause = "the broker's certificate was not accepted: it may be signed by an authority that SLUICE_KAFKA_TLS_CA lacks, expired, or made out to another host name"
 	case has("alert bad certificate", "alert certificate", "alert unknown ca", "alert unsupported certificate"):
 		cause = "the broker refused the client's certificate, which may be missing, expired, or signed by an authority that it does not trust: check SLUICE_KAFKA_TLS_CERT or SLUICE_KAFKA_TLS_KEYSTORE"

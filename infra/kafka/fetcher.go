@@ -18,6 +18,8 @@ type fetcher struct {
 	consumer *rd.Consumer
 	source   source
 	cursors  map[offsets.Key]*cursor
+	// met holds every partition that has been read.
+	met map[offsets.Key]bool
 
 	// taken is the source's last delivery, of which used have been dealt with.
 	taken delivery
@@ -41,7 +43,7 @@ func (c *Client) newFetcher(group string) (*fetcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &fetcher{in: in, consumer: consumer, cursors: map[offsets.Key]*cursor{}}
+	f := &fetcher{in: in, consumer: consumer, cursors: map[offsets.Key]*cursor{}, met: map[offsets.Key]bool{}}
 	if in.native == nil {
 		f.source = plainSource{in, consumer}
 		return f, nil
@@ -82,7 +84,24 @@ func (f *fetcher) start(from []handler.Position) error {
 		return fmt.Errorf("starting to fetch: %w", err)
 	}
 	maps.Copy(f.cursors, cursors)
+	f.findLeaders(from)
 	return f.validate(withEpoch)
+}
+
+// findLeaders asks about the topics of partitions that are read for the first
+// time. Left alone, librdkafka would ask at its next tick, up to a second later.
+func (f *fetcher) findLeaders(from []handler.Position) {
+	before := len(f.met)
+	for _, p := range from {
+		f.met[p.Key] = true
+	}
+	if len(f.met) == before {
+		return
+	}
+	f.in.servers.Go(func() {
+		// With no name, the question is about all the topics that are assigned.
+		_, _ = f.consumer.GetMetadata(nil, false, milliseconds(serveInterval))
+	})
 }
 
 // validate has the broker check positions against their leader epochs. Only a

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -27,13 +29,13 @@ const (
 // health gathers the failures to connect that librdkafka reports beside the
 // calls, which themselves only time out, and tells wrong settings from an outage.
 type health struct {
-	hide func(string) string
-	// probe returns what is wrong with the brokers' ports, if it can tell.
-	probe func(context.Context) error
+	hide   func(string) string
+	prober prober
+
+	// proven says that a broker has answered a question.
+	proven atomic.Bool
 
 	mu sync.Mutex
-	// proven says that a broker has answered a question.
-	proven bool
 	// last is the latest failure, and refusal the latest that waiting cannot cure.
 	last, refusal     error
 	lastAt, refusalAt time.Time
@@ -47,15 +49,23 @@ type health struct {
 // watcher is a call that waits for the brokers.
 type watcher struct{ cancel context.CancelCauseFunc }
 
-func newHealth(hide func(string) string, probe func(context.Context) error) *health {
-	return &health{hide: hide, probe: probe, watchers: map[*watcher]struct{}{}}
+func newHealth(hide func(string) string, p prober) *health {
+	return &health{hide: hide, prober: p, watchers: map[*watcher]struct{}{}}
 }
 
 // observe takes note of an error event.
-func (h *health) observe(event rd.Error) {
-	if isConnectionFailure(event.Code()) {
-		h.failed(explainConnection(event.Code(), h.hide(event.Error())))
+func (h *health) observe(ctx context.Context, event rd.Error) {
+	if !isConnectionFailure(event.Code()) {
+		return
 	}
+	text := h.hide(event.Error())
+	if strings.Contains(text, certificateRefused) {
+		if err := h.prober.certificate(ctx, text); err != nil {
+			h.failed(err)
+			return
+		}
+	}
+	h.failed(explainConnection(event.Code(), text))
 }
 
 // failed takes note of a *handler.ConfigError or a *handler.AwayError.
@@ -73,7 +83,7 @@ func (h *health) failed(err error) {
 		h.doubtedAt = now
 	}
 	h.doubtedLast = now
-	if h.proven && now.Sub(h.doubtedAt) < patience {
+	if h.proven.Load() && now.Sub(h.doubtedAt) < patience {
 		h.last = away(refusal.Err)
 		return
 	}
@@ -93,11 +103,7 @@ func (h *health) refused(now time.Time) error {
 	return h.refusal
 }
 
-func (h *health) succeeded() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.proven = true
-}
+func (h *health) succeeded() { h.proven.Store(true) }
 
 // news returns a present refusal, or else a failure that came after the one
 // numbered seen, which it moves on.
@@ -130,9 +136,12 @@ func (h *health) watch(ctx context.Context) (watched context.Context, done func(
 	if err := h.refused(time.Now()); err != nil {
 		cancel(err)
 	}
-	if !h.proven && h.probe != nil {
+	if !h.proven.Load() {
 		timer := time.AfterFunc(probeAfter, func() {
-			if err := h.probe(watched); err != nil {
+			if h.proven.Load() {
+				return
+			}
+			if err := h.prober.ports(watched); err != nil && !h.proven.Load() {
 				cancel(err)
 			}
 		})

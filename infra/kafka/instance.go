@@ -33,6 +33,10 @@ type instance struct {
 
 // newInstance creates a librdkafka client with create, which starts to connect.
 func newInstance[H rd.Handle](c *Client, r role, group string, create func(*rd.ConfigMap) (H, error)) (*instance, H, error) {
+	if err := c.kerberos.login(); err != nil {
+		var none H
+		return nil, none, err
+	}
 	in := &instance{client: c, role: r}
 	config := c.configMap(r, group)
 	if c.native {
@@ -60,8 +64,14 @@ func newInstance[H rd.Handle](c *Client, r role, group string, create func(*rd.C
 // serve handles an event that is neither a message nor a rebalance, if there is
 // one, and the log lines that wait.
 func (in *instance) serve(event rd.Event) {
-	if err, ok := event.(rd.Error); ok {
-		in.client.health.observe(err)
+	switch event := event.(type) {
+	case rd.OAuthBearerTokenRefresh:
+		in.refreshToken()
+	case rd.Error:
+		// A broker refuses a token that has lapsed. The cause is then with its issuer.
+		if event.Code() != rd.ErrAuthentication || !in.client.tokens.failing() {
+			in.client.health.observe(in.ctx, event)
+		}
 	}
 	if in.native != nil {
 		in.native.drainLogs(func(line rd.LogEvent) { in.client.logs.write(in.role, line) })
@@ -69,6 +79,29 @@ func (in *instance) serve(event rd.Event) {
 	for len(in.lines) > 0 {
 		in.client.logs.write(in.role, <-in.lines)
 	}
+}
+
+// refreshToken gives librdkafka a token. It asks for the next when four fifths
+// of this one's life have passed, or ten seconds after a failure.
+func (in *instance) refreshToken() {
+	c := in.client
+	if c.tokens == nil {
+		c.health.failed(misconfigured("OAUTHBEARER has no source of tokens: set SLUICE_KAFKA_SASL_MECHANISM and SLUICE_KAFKA_OAUTH_TOKEN_URL"))
+		return
+	}
+	token, err := c.tokens.get(in.ctx)
+	if err == nil {
+		if in.handle.SetOAuthBearerToken(token) == nil {
+			return
+		}
+		// librdkafka's reason may quote the token.
+		err = misconfigured("the OAuth token cannot be used: it has expired, which a wrong clock can cause, or it or SLUICE_KAFKA_OAUTH_EXTENSIONS holds an illegal character")
+	}
+	if in.ctx.Err() == nil {
+		c.health.failed(err)
+	}
+	// This fails only where the mechanism is another.
+	_ = in.handle.SetOAuthBearerTokenFailure(err.Error())
 }
 
 // pump hands a consumer's events to each, on a goroutine of its own, until stop.
@@ -125,6 +158,9 @@ func (a *admin) run() {
 			a.in.serve(event)
 		case <-tick.C:
 			a.in.serve(nil)
+			if err := a.in.client.kerberos.login(); err != nil {
+				a.in.client.health.failed(err)
+			}
 		case <-a.in.ctx.Done():
 			return
 		}

@@ -17,6 +17,9 @@ const (
 	logBurst  = 3
 	logWindow = time.Minute
 
+	// hidden stands in for a secret.
+	hidden = "[hidden]"
+
 	syslogWarning = 4
 	syslogDebug   = 7
 )
@@ -42,7 +45,7 @@ func newLogs(log *slog.Logger, secrets []string) *logs {
 	var pairs []string
 	for _, secret := range secrets {
 		if secret != "" {
-			pairs = append(pairs, secret, "[hidden]")
+			pairs = append(pairs, secret, hidden)
 		}
 	}
 	return &logs{log: log, secrets: strings.NewReplacer(pairs...), kinds: map[string]*logKind{}}

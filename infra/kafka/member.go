@@ -39,8 +39,9 @@ type member struct {
 	names          []string
 	resubscribe    bool
 	owned, revoked map[offsets.Key]bool
-	rebalanced     bool
-	err            error
+	// joined says that a rebalance has ended, and rebalanced that collect has not said so.
+	joined, rebalanced bool
+	err                error
 }
 
 func (c *Client) newMember(group string, topics []string, wake func()) (*member, error) {
@@ -62,7 +63,33 @@ func (c *Client) newMember(group string, topics []string, wake func()) (*member,
 	}
 	in.pump(consumer, m.serve)
 	in.servers.Go(func() { m.discover(topics, len(s.patterns) > 0) })
+	if c.chosen.brokerAssigns() {
+		in.servers.Go(m.awaitMembership)
+	}
 	return m, nil
+}
+
+// awaitMembership reports a first rebalance that assigns nothing. Under the
+// consumer protocol librdkafka is silent about that, so the group is asked.
+func (m *member) awaitMembership() {
+	c := m.in.client
+	mine := func(member handler.Member) bool { return member.ClientID == c.chosen["client.id"] }
+	for {
+		select {
+		case <-time.After(time.Second):
+		case <-m.in.ctx.Done():
+			return
+		}
+		m.mu.Lock()
+		joined := m.joined
+		m.mu.Unlock()
+		if joined {
+			return
+		}
+		if group, err := c.Group(m.in.ctx, m.group, nil); err == nil && slices.ContainsFunc(group.Members, mine) {
+			m.record(nil, nil)
+		}
+	}
 }
 
 // discover describes the topics at the start, when librdkafka doubts one, and
@@ -174,7 +201,7 @@ func (m *member) record(given, taken []rd.TopicPartition) {
 	defer m.wake()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.rebalanced = true
+	m.joined, m.rebalanced = true, true
 	for _, p := range given {
 		m.owned[keyOf(p)] = true
 	}

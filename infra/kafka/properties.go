@@ -105,6 +105,10 @@ func (p properties) number(name string, otherwise int) int {
 	return otherwise
 }
 
+// brokerAssigns reports whether the group runs on the consumer protocol, under
+// which the broker chooses the assignment, the session's length and the heartbeat.
+func (p properties) brokerAssigns() bool { return strings.EqualFold(p["group.protocol"], "consumer") }
+
 // defaults returns the properties that suit a role, given those that the user chose.
 func defaults(r role, prefetchBytes int, chosen properties) properties {
 	p := properties{
@@ -135,8 +139,7 @@ func defaults(r role, prefetchBytes int, chosen properties) properties {
 		maps.Copy(p, fetchDefaults(cmp.Or(prefetchBytes, defaultPrefetchBytes), chosen))
 		return p
 	}
-	// Under the consumer protocol the broker chooses these, and librdkafka refuses them.
-	if !strings.EqualFold(chosen["group.protocol"], "consumer") {
+	if !chosen.brokerAssigns() {
 		session := min(8000, chosen.number("max.poll.interval.ms", 8000))
 		p["partition.assignment.strategy"] = "cooperative-sticky"
 		p["session.timeout.ms"] = strconv.Itoa(session)

@@ -1,0 +1,66 @@
+package kafka
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// issuer returns a new token, or a *handler.ConfigError or *handler.AwayError
+// that holds no secret.
+type issuer func(context.Context) (value string, expires time.Time, err error)
+
+// tokens shares one bearer token among a client's instances.
+type tokens struct {
+	issue      issuer
+	extensions map[string]string
+	failed     atomic.Bool
+
+	// turn is a lock, on what follows, whose wait can be given up.
+	turn       chan struct{}
+	current    rd.OAuthBearerToken
+	freshUntil time.Time
+}
+
+// tokens returns nil unless the mechanism takes tokens.
+func (s settings) tokens(k keys) *tokens {
+	t := &tokens{turn: make(chan struct{}, 1)}
+	switch s.Mechanism {
+	case OAuthBearer:
+		t.issue, t.extensions = s.oauthIssuer(k), s.extensions()
+	case MSKIAM:
+		t.issue = s.awsIssuer()
+	default:
+		return nil
+	}
+	return t
+}
+
+// get returns a token that has at least half of its life before it.
+func (t *tokens) get(ctx context.Context) (rd.OAuthBearerToken, error) {
+	select {
+	case t.turn <- struct{}{}:
+		defer func() { <-t.turn }()
+	case <-ctx.Done():
+		return rd.OAuthBearerToken{}, away(ctx.Err())
+	}
+	if time.Now().Before(t.freshUntil) {
+		return t.current, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	value, expires, err := t.issue(ctx)
+	t.failed.Store(err != nil)
+	if err != nil {
+		return rd.OAuthBearerToken{}, err
+	}
+	// The principal is only for librdkafka's messages: the broker reads its own from the token.
+	t.current = rd.OAuthBearerToken{TokenValue: value, Expiration: expires, Principal: "sluice", Extensions: t.extensions}
+	t.freshUntil = time.Now().Add(time.Until(expires) / 2)
+	return t.current, nil
+}
+
+// failing reports whether the last try for a token failed.
+func (t *tokens) failing() bool { return t != nil && t.failed.Load() }

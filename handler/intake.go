@@ -178,9 +178,6 @@ func (in *intake) takeRun(f *feed, run Run) error {
 	if in.empty() {
 		in.open.began = now
 	}
-	if len(records) == 0 && at.Epoch == offsets.NoEpoch {
-		at.Epoch = f.at.Epoch
-	}
 	if f.at = at; len(records) == 0 {
 		return nil
 	}

@@ -221,7 +221,7 @@ func (w *worker) view() view {
 		}
 		if b := state.Holder(w.lane, key); b != nil {
 			part, _ := b.Part(key)
-			if c.Todo, c.Epoch = c.Todo.Without(part.Interval), part.Epoch; !w.holdsAck(b) || len(c.Todo) == 0 {
+			if c = c.Past(part); !w.holdsAck(b) || len(c.Todo) == 0 {
 				return offsets.Interval{}, 0, false
 			}
 		}

@@ -40,7 +40,7 @@ type Part struct {
 	// Trimmed says that a person gave up the start of the range, so that a replay
 	// finds fewer records.
 	Trimmed bool `json:"trimmed,omitempty"`
-	// Epoch and TimestampMs belong to the part's last record.
+	// Epoch belongs to the part's last position, and TimestampMs to its last record.
 	Epoch       int32 `json:"epoch"`
 	TimestampMs int64 `json:"timestamp_ms,omitempty"`
 }

@@ -73,12 +73,7 @@ func (s *State) Finish(e Entry) bool {
 	for _, part := range b.Parts {
 		p := s.Partition(part.Key)
 		p.Loaded = p.Loaded.With(part.Interval)
-		c := p.Cursors[b.Lane]
-		if part.Records > 0 {
-			c.Epoch, c.TimestampMs = part.Epoch, part.TimestampMs
-		}
-		c.Todo = c.Todo.Without(part.Interval)
-		p.setCursor(b.Lane, c)
+		p.setCursor(b.Lane, p.Cursors[b.Lane].Past(part))
 	}
 	lane := s.Lane(b.Lane)
 	lane.Total, lane.Run = lane.Total.Plus(e.Counts), lane.Run.Plus(e.Counts)

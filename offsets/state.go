@@ -100,7 +100,7 @@ type Cursor struct {
 	Todo Intervals `json:"todo"`
 	// Began is the offset at which the lane started.
 	Began int64 `json:"began"`
-	// Epoch is the leader epoch of the last record loaded, or NoEpoch.
+	// Epoch is the leader epoch of the position before the next, or NoEpoch.
 	Epoch int32 `json:"epoch"`
 	// TimestampMs is the Kafka timestamp of the last record loaded, or 0.
 	TimestampMs int64 `json:"timestamp_ms,omitempty"`
@@ -111,6 +111,18 @@ type Cursor struct {
 
 // Next is the first position that the lane has not finished.
 func (c Cursor) Next() int64 { return c.Todo[0].Start }
+
+// Past is the cursor once a part is finished. Its Todo may be empty.
+func (c Cursor) Past(part Part) Cursor {
+	c.Todo, c.Epoch = c.Todo.Without(part.Interval), part.Epoch
+	if len(c.Todo) > 0 && c.Next() != part.End {
+		c.Epoch = NoEpoch // An old epoch with a later offset would read as truncation.
+	}
+	if part.Records > 0 {
+		c.TimestampMs = part.TimestampMs
+	}
+	return c
+}
 
 // Clone returns a state that can be changed without touching s.
 func (s *State) Clone() *State {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"sluice/handler"
 	"sluice/infra/config"
@@ -83,22 +82,12 @@ func (s Set) Over(base Set) Set {
 
 // overlay copies settings over others. An empty value takes a setting away.
 func overlay(settings, over map[string]Value) {
-	if len(settings) > 0 {
-		replaced := map[string]bool{}
-		for name := range over {
-			replaced[spelling(name)] = true
-		}
-		maps.DeleteFunc(settings, func(name string, _ Value) bool { return replaced[spelling(name)] })
-	}
 	for name, value := range over {
-		if value.String() != "" {
-			settings[name] = value
+		if settings[name] = value; value.String() == "" {
+			delete(settings, name)
 		}
 	}
 }
-
-// spelling is the same for all spellings of one setting.
-func spelling(name string) string { return strings.ReplaceAll(config.Name(name), ".", "_") }
 
 // mostProblems keeps a file of the wrong kind from filling the screen.
 const mostProblems = 50

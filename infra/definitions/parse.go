@@ -113,7 +113,6 @@ func (p *parser) section(key string, node *yaml.Node) {
 // block reads settings, whose names may leave out the prefix.
 func (p *parser) block(node *yaml.Node, what, prefix string) block {
 	b := block{map[string]Value{}, map[string]entry{}}
-	seen := map[string]place{}
 	for _, e := range p.members(node, what) {
 		if key := strings.ToLower(e.key); key == keyKafka || key == keyClickHouse || key == keyFormats {
 			b.picks[key] = e
@@ -121,10 +120,10 @@ func (p *parser) block(node *yaml.Node, what, prefix string) block {
 		}
 		for _, e := range p.unfold(e, prefix) {
 			name, value, ok := p.setting(e, prefix)
-			if first, twice := seen[spelling(name)]; ok && twice {
-				p.add(e.at, "%s is set twice in %s, here and on line %d", keyOf(name), what, first.line)
+			if first, twice := b.settings[name]; ok && twice {
+				p.add(e.at, "%s is set twice in %s, here and on line %d", keyOf(name), what, first.at.line)
 			} else if ok {
-				b.settings[name], seen[spelling(name)] = value, e.at
+				b.settings[name] = value
 			}
 		}
 	}

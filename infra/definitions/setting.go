@@ -21,21 +21,18 @@ const (
 	nameMaxRuntime = "MAX_RUNTIME"
 )
 
-// keyOf spells a setting's name as a definition's key. What follows a family's
-// prefix stays as it was typed.
-func keyOf(name string) string {
-	end := strings.IndexFunc(name, func(r rune) bool { return r >= 'a' && r <= 'z' })
-	if end < 0 {
-		return strings.ToLower(name)
-	}
-	end = strings.LastIndexByte(name[:end], '_') + 1
-	return strings.ToLower(name[:end]) + name[end:]
+// keyOf spells a setting's name as a definition's key.
+func keyOf(name string) string { return strings.ToLower(name) }
+
+// nameOf spells a key as a name. Dots are allowed for librdkafka's properties.
+func nameOf(key string) string {
+	return strings.TrimPrefix(strings.ReplaceAll(config.Name(key), ".", "_"), config.Prefix)
 }
 
 // unfold turns a family's map, such as rdkafka: {a: 1}, into an entry for each member.
 func (p *parser) unfold(e entry, prefix string) []entry {
 	for _, s := range p.catalog {
-		name := config.Name(e.key) + "_"
+		name := nameOf(e.key) + "_"
 		if s.Family && (s.Name == name || s.Name == prefix+name) {
 			members := p.members(e.value, e.key)
 			for i := range members {
@@ -49,16 +46,7 @@ func (p *parser) unfold(e entry, prefix string) []entry {
 
 // find returns the setting that a key sets, and whether the key is its _FILE form.
 func (p *parser) find(key, prefix string) (s config.Setting, isFile, ok bool) {
-	if strings.HasPrefix(config.Name(key), config.Prefix) {
-		key = key[len(config.Prefix):]
-	}
-	for _, typed := range []string{key, prefix + key} {
-		name := config.Name(typed)
-		for _, family := range p.catalog {
-			if family.Family && strings.HasPrefix(name, family.Name) && !strings.HasSuffix(name, config.FileSuffix) {
-				name = family.Name + typed[len(family.Name):]
-			}
-		}
+	for _, name := range []string{nameOf(key), prefix + nameOf(key)} {
 		if s, ok = p.catalog.Find(name); ok {
 			return s, s.Name != name, true
 		}
@@ -73,6 +61,8 @@ func (p *parser) setting(e entry, prefix string) (name string, v Value, ok bool)
 	switch {
 	case !known:
 		p.add(e.at, "%q is not a setting. The nearest is %s", e.key, keyOf(p.catalog.Nearest(e.key)))
+	case !variableName.MatchString(s.Name):
+		p.add(e.at, "%q is not a setting: a name has only letters, digits, dots and underscores", e.key)
 	case s.Name == namePipeline:
 		p.add(e.at, "a pipeline's name is its key under pipelines")
 	case s.Process || s.Name == nameMaxRuntime:

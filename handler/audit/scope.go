@@ -66,7 +66,7 @@ func (r *run) topicScopes(ctx context.Context, source offsets.Source, partitions
 		}
 		return nil, nil
 	}
-	compacted, err := r.Kafka.Compacted(ctx, topic)
+	compacted, err := r.compacted(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -110,6 +110,16 @@ func (r *run) sameTopic(ctx context.Context, source offsets.Source, p offsets.Pa
 	}
 	r.report.limit(fmt.Sprintf("Topic %s was not checked: the one that was loaded has been deleted, or this user may not see it.", p.Topic))
 	return false, nil
+}
+
+// compacted takes a topic whose settings this user may not read to be compacted.
+func (r *run) compacted(ctx context.Context, topic string) (bool, error) {
+	compacted, err := r.Kafka.Compacted(ctx, topic)
+	if _, denied := errors.AsType[*handler.ConfigError](err); denied {
+		r.report.limit(fmt.Sprintf("Rows without a record in topic %s were put down to compaction, because its settings could not be read: %v.", topic, err))
+		return true, nil
+	}
+	return compacted, err
 }
 
 // locate turns a point into offsets. The two ends are left open, so that the

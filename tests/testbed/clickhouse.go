@@ -30,8 +30,6 @@ type ClickHouseOptions struct {
 	Clusters map[string][][]string
 	// XML is added to the server's configuration, inside <clickhouse>.
 	XML string
-	// Release asks for that release of ClickHouse, such as OlderClickHouse, even if another is on PATH.
-	Release ClickHouseRelease
 }
 
 // User is an account besides "default". Without grants it may do anything.

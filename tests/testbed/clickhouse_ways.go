@@ -14,28 +14,27 @@ import (
 	"github.com/testcontainers/testcontainers-go"
 )
 
-// ClickHouseRelease is one release of ClickHouse, as an image's tag and as the version of its library in npm.
-type ClickHouseRelease struct{ image, library string }
+const (
+	// ClickHouseImageVariable names the image to run under Docker, to test against another release.
+	ClickHouseImageVariable = "TESTBED_CLICKHOUSE_IMAGE"
 
-// CurrentClickHouse is the release that tests run on, unless a binary is on PATH.
-func CurrentClickHouse() ClickHouseRelease { return ClickHouseRelease{"26.7", "26.7.3-stable.1"} }
-
-// OlderClickHouse is a second release, for tests of what differs between releases.
-func OlderClickHouse() ClickHouseRelease { return ClickHouseRelease{"26.5", "26.5.3"} }
+	clickHouseImage = "clickhouse/clickhouse-server:26.7"
+	// The library of 26.5 cannot listen on a port, so there is no older one to choose.
+	libraryVersion = "26.7.3-stable.1"
+)
 
 //go:embed launcher/launcher.c
 var launcherSource []byte
 
 func (c *ClickHouse) chooseWay(options ClickHouseOptions) error {
-	release := cmp.Or(options.Release, CurrentClickHouse())
 	switch {
-	case options.Release == ClickHouseRelease{} && onPath("clickhouse"):
+	case onPath("clickhouse"):
 		return c.useBinary(options)
 	// In a container, the loopback addresses of other servers lead nowhere.
 	case len(options.Clusters) == 0 && dockerAnswers():
-		return c.useContainer(options, release)
+		return c.useContainer(options)
 	case onPath("npm", "tar", "cc"):
-		return c.useLibrary(options, release)
+		return c.useLibrary(options)
 	}
 	return errors.New("there is no way to run it: put clickhouse on PATH, start Docker, or install npm and a C compiler")
 }
@@ -55,10 +54,10 @@ func (c *ClickHouse) useBinary(options ClickHouseOptions) error {
 	return err
 }
 
-func (c *ClickHouse) useContainer(options ClickHouseOptions, release ClickHouseRelease) error {
+func (c *ClickHouse) useContainer(options ClickHouseOptions) error {
 	const path = "/etc/testbed.xml"
 	config, err := c.writeConfig(options, "0.0.0.0", path, serverLogXML+element("path", "/var/lib/clickhouse/"))
-	image := "clickhouse/clickhouse-server:" + release.image
+	image := cmp.Or(os.Getenv(ClickHouseImageVariable), clickHouseImage)
 	c.Way = "the image " + image
 	c.runner = newContainerRunner(testcontainers.ContainerRequest{
 		Image:      image,
@@ -70,14 +69,14 @@ func (c *ClickHouse) useContainer(options ClickHouseOptions, release ClickHouseR
 	return err
 }
 
-func (c *ClickHouse) useLibrary(options ClickHouseOptions, release ClickHouseRelease) error {
-	launcher, err := libraryLauncher(release.library)
+func (c *ClickHouse) useLibrary(options ClickHouseOptions) error {
+	launcher, err := libraryLauncher()
 	if err != nil {
 		return err
 	}
 	config, err := c.writeConfig(options, "127.0.0.1", filepath.Join(c.dir, "config.xml"), "")
 	data := filepath.Join(c.dir, "data")
-	c.Way = "the library " + release.library + " from npm"
+	c.Way = "the library " + libraryVersion + " from npm"
 	c.runner = &localRunner{command: func() *exec.Cmd {
 		// The library forgets its log tables when it ends, and cannot make them again over their old files.
 		_ = os.RemoveAll(filepath.Join(data, "data", "system"))
@@ -90,23 +89,23 @@ func (c *ClickHouse) useLibrary(options ClickHouseOptions, release ClickHouseRel
 }
 
 // libraryLauncher fetches the library that ClickHouse's makers publish in npm, and links a program against it.
-func libraryLauncher(version string) (string, error) {
+func libraryLauncher() (string, error) {
 	platform := map[string]string{
 		"linux/amd64": "linux-x64-gnu", "linux/arm64": "linux-arm64-gnu",
 		"darwin/amd64": "darwin-x64", "darwin/arm64": "darwin-arm64",
 	}[runtime.GOOS+"/"+runtime.GOARCH]
-	library, err := cached("chdb-"+version, func(dir string) error {
-		if err := runTool(dir, "npm", "pack", "--silent", "@chdb/lib-"+platform+"@"+version); err != nil {
+	library, err := cached("chdb-"+libraryVersion, func(dir string) error {
+		if err := runTool(dir, "npm", "pack", "--silent", "@chdb/lib-"+platform+"@"+libraryVersion); err != nil {
 			return err
 		}
-		archive := filepath.Join(dir, "chdb-lib-"+platform+"-"+version+".tgz")
+		archive := filepath.Join(dir, "chdb-lib-"+platform+"-"+libraryVersion+".tgz")
 		defer func() { _ = os.Remove(archive) }()
 		return runTool(dir, "tar", "-xzf", archive, "--strip-components=1", "package/libchdb.so")
 	})
 	if err != nil {
 		return "", err
 	}
-	dir, err := cached(fmt.Sprintf("launcher-%s-%.4x", version, sha256.Sum256(launcherSource)), func(dir string) error {
+	dir, err := cached(fmt.Sprintf("launcher-%s-%.4x", libraryVersion, sha256.Sum256(launcherSource)), func(dir string) error {
 		if err := os.WriteFile(filepath.Join(dir, "launcher.c"), launcherSource, 0o600); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package handler
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -129,13 +130,15 @@ func (b *backfill) follow(state *offsets.State) {
 
 // claim fixes the backfill's offsets in the state, unless they are fixed already.
 func (b *backfill) claim(ctx context.Context) error {
-	cluster, err := b.open(ctx)
+	_, err := b.open(ctx)
 	if err != nil {
 		return err
 	}
 	state := b.state()
 	if b.report.Resumed = state.Lane(b.lane) != nil; !b.report.Resumed {
-		if state, err = b.create(ctx, cluster); err != nil {
+		if state, err = b.create(ctx); errors.Is(err, errOvertaken) {
+			return b.claim(ctx)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -151,7 +154,12 @@ func (b *backfill) sortedTopics() []string { return slices.Sorted(slices.Values(
 
 // create returns a state with the backfill's lane: the stored one or, for a dry
 // run, the one that would be.
-func (b *backfill) create(ctx context.Context, cluster Cluster) (*offsets.State, error) {
+func (b *backfill) create(ctx context.Context) (*offsets.State, error) {
+	// Listed after the state was read, the topics have every partition that it has.
+	cluster, err := b.topics(ctx)
+	if err != nil {
+		return nil, err
+	}
 	keys := cluster.Keys()
 	if h := recreated(b.state(), cluster, keys); h != nil {
 		return nil, h
@@ -170,6 +178,7 @@ func (b *backfill) create(ctx context.Context, cluster Cluster) (*offsets.State,
 		}
 	}
 	var generation uint64
+	known := len(b.state().Partitions)
 	change := func(state *offsets.State) error {
 		if lane := state.Lane(b.lane); lane != nil {
 			if lane.Generation != generation {
@@ -179,6 +188,9 @@ func (b *backfill) create(ctx context.Context, cluster Cluster) (*offsets.State,
 		}
 		if err := b.conflict(state, cluster); err != nil {
 			return err
+		}
+		if len(state.Partitions) != known {
+			return errOvertaken // The topics may have grown since they were listed.
 		}
 		b.report.LeftOut, b.report.Gone = nil, nil
 		following := topicsOf(state.Keys(offsets.Live))
@@ -199,7 +211,7 @@ func (b *backfill) create(ctx context.Context, cluster Cluster) (*offsets.State,
 	if err := b.retry(ctx, b.Store.Prepare); err != nil {
 		return nil, err
 	}
-	err := b.update(ctx, change)
+	err = b.update(ctx, change)
 	return b.state(), err
 }
 

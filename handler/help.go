@@ -33,7 +33,7 @@ func (s *session) help(ctx context.Context, b offsets.Batch) error {
 	w := &work{}
 	w.enter(b, s.Runtime.Now())
 	err := s.settle(ctx, w)
-	if err == nil {
+	if unless(err, errTaken) == nil {
 		return s.finish(ctx)
 	}
 	if b.Lane == s.lane || ctx.Err() != nil || is[*AwayError](err) {
@@ -69,6 +69,11 @@ func (s *session) abandoned(b *offsets.Batch, after time.Duration) bool {
 	}
 	if s.table != nil && !s.agrees(a) {
 		after = max(after, min(rolloutGrace, b.Deadline))
+		if a.Number > 0 {
+			// The attempt must have time to wait out the one before and be sent, or
+			// two setups would take the batch from each other for ever.
+			after = 3 * b.Deadline
+		}
 	}
 	return s.now().Sub(a.StartedAt) >= after && s.now().Sub(a.HelpedAt) >= after
 }

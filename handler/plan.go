@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,7 +50,7 @@ func (s *session) load(ctx context.Context, d *draft) (int, error) {
 	}
 	w.phases.Plan = s.since(began)
 	err = s.settle(ctx, w)
-	return w.blocks, err
+	return w.blocks, unless(err, errTaken)
 }
 
 func (s *session) plan(ctx context.Context, d *draft) (*work, error) {
@@ -113,6 +114,7 @@ func (s *session) plan(ctx context.Context, d *draft) (*work, error) {
 // addColumns adds the columns that new fields ask for. If there are any it fails
 // with ErrTableChanged, since the records must be decoded again.
 func (s *session) addColumns(ctx context.Context, columns []coerce.Column) error {
+	columns = slices.DeleteFunc(slices.Clone(columns), func(c coerce.Column) bool { return s.computed[c.Name] })
 	if len(columns) == 0 {
 		return nil
 	}
@@ -127,11 +129,14 @@ func (s *session) addColumns(ctx context.Context, columns []coerce.Column) error
 	if err != nil {
 		return err
 	}
-	if s.table == before {
-		return misconfigured("table %s already has a column %q that messages cannot fill, so the field of that name cannot be added. "+
-			"Nothing was skipped. Deny the field in the settings for new columns", before.Name, columns[0].Name)
+	if s.table != before {
+		return ErrTableChanged
 	}
-	return ErrTableChanged
+	// The table has them already, as columns that it computes itself.
+	for _, c := range columns {
+		s.computed[c.Name] = true
+	}
+	return nil
 }
 
 // judge returns the halt that a draft's rejects call for, or nil.

@@ -26,6 +26,8 @@ type session struct {
 	table *Table
 	// columns are those of the table's that the codec fills.
 	columns []coerce.Column
+	// computed names columns that new fields ask for, and the table computes.
+	computed map[string]bool
 	// window is the number of blocks that the table and its views' targets
 	// remember between them, on the shard where that is least.
 	window int64
@@ -74,7 +76,7 @@ func (s *session) describe(ctx context.Context) error {
 	if s.table != nil {
 		s.Log.Info("the table has changed", "table", table.Name, "columns", len(columns), "shards", len(table.Routing.Shards))
 	}
-	s.table, s.columns = table, columns
+	s.table, s.columns, s.computed = table, columns, map[string]bool{}
 	return nil
 }
 

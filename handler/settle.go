@@ -17,6 +17,8 @@ var (
 	errOver = errors.New("the batch is over")
 	// errOvertaken says that the batch has gone on to another attempt.
 	errOvertaken = errors.New("the attempt is over")
+	// errTaken says that a worker with another setup has begun a new attempt.
+	errTaken = errors.New("the batch is in other hands")
 	// errForeign says that the batch needs a worker with other settings.
 	errForeign = errors.New("the batch was planned under other settings")
 )
@@ -198,6 +200,9 @@ func (s *session) takeUp(ctx context.Context, w *work) error {
 		}
 	}
 	if !s.agrees(b.Attempt) {
+		if !w.own && !w.joined && s.state().Lane(b.Lane).Halt == nil && !s.abandoned(b, 0) {
+			return errTaken
+		}
 		return &doubtError{reason: "the table or the settings that decide where its rows go have changed"}
 	}
 	if w.own || w.joined {

@@ -39,7 +39,7 @@ func (w *world) arrange() {
 	// The key of a table that collapses rows decides which are the same.
 	w.enabled[changedKey] = w.enabled[changedKey] && !c.replacing
 	w.kafka.compacted = w.enabled[compaction]
-	w.faultsLeft, w.faultRate, w.limitStalls = 2+w.rand.IntN(7), 0.001+0.005*w.rand.Float64(), true
+	w.faultsLeft, w.faultRate, w.limitStalls = 2+w.rand.IntN(7), 0.001+0.003*w.rand.Float64(), true
 
 	for range 2 + w.rand.IntN(2) {
 		w.errand(w.between(0, recordsEnd), w.burst)

@@ -54,7 +54,9 @@ type tension float64
 
 const (
 	calm  tension = 1
-	tense tension = 8
+	tense tension = 12
+	// crucial is for the few steps inside a commit.
+	crucial tension = 60
 )
 
 // strikes decides whether a fault happens now.
@@ -62,7 +64,9 @@ func (w *world) strikes(f fault, how tension) bool {
 	if !w.enabled[f] || w.faultsLeft == 0 || w.now >= faultsEnd || !w.chance(w.faultRate*float64(how)) {
 		return false
 	}
-	w.faultsLeft--
+	if w.faultsLeft--; how >= tense {
+		w.shakenUntil = w.now + 2*deadline
+	}
 	w.outcome.Faults[f]++
 	w.tracef("FAULT: %s", f)
 	return true
@@ -71,11 +75,14 @@ func (w *world) strikes(f fault, how tension) bool {
 // step is any point at which a process waits for a server.
 func (w *world) step(ctx context.Context, how tension) error {
 	p := w.running.proc
-	// A second fault right after the first is what finds the corners.
-	for f := crash; f < faultKinds; f++ {
-		if w.strikes(f, how) {
+	for f := crash; f < faultKinds && w.faultsLeft > 0; f++ {
+		// Most of these matter only to a batch whose worker has been interrupted.
+		weight := how
+		if f > freeze && w.now > w.shakenUntil {
+			weight /= 8
+		}
+		if w.strikes(f, weight) {
 			w.inflict(f, p)
-			how *= 3
 		}
 	}
 	w.sleep(w.between(100*time.Microsecond, 8*time.Millisecond))

@@ -106,7 +106,7 @@ func (c *clickhouse) commit(o *openInsert, token string, blocks [][]storedRow, a
 			if len(rows) == 0 {
 				continue
 			}
-			if c.strikes(partialInsert, tense) {
+			if c.strikes(partialInsert, crucial) {
 				return errServerAway
 			}
 			ack.Blocks++
@@ -114,7 +114,7 @@ func (c *clickhouse) commit(o *openInsert, token string, blocks [][]storedRow, a
 				ack.Duplicates++
 				continue
 			}
-			if !c.replicated && c.strikes(emptyToken, tense) {
+			if !c.replicated && c.strikes(emptyToken, crucial) {
 				c.restart(s, false, c.between(100*time.Millisecond, time.Second))
 				return errServerAway
 			}

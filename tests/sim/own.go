@@ -53,7 +53,7 @@ func (s *store) Read(ctx context.Context) (handler.Snapshot, error) {
 		return handler.Snapshot{}, err
 	}
 	writes := len(s.own.writes)
-	if s.replicated && s.seen > 1 && s.strikes(staleReplica, calm) {
+	if s.replicated && s.seen > 1 && s.strikes(staleReplica, tense) {
 		writes = 1 + s.rand.IntN(s.seen-1)
 	}
 	snapshot := handler.Snapshot{Rows: slices.Clone(s.own.topAt(writes)), Now: s.time().Truncate(time.Millisecond)}

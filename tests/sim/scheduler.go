@@ -120,8 +120,6 @@ type process struct {
 	// thaw is when a frozen process goes on.
 	thaw  time.Duration
 	tasks []*task
-	// exited is set once the process's first task has returned.
-	exited bool
 }
 
 // task is a goroutine of a process.
@@ -145,7 +143,7 @@ func (s *scheduler) spawn(name string, main func(*process)) *process {
 	s.procs = append(s.procs, p)
 	p.Go(func() {
 		main(p)
-		p.exited, p.dead = true, true
+		p.dead = true
 	})
 	return p
 }

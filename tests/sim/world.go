@@ -7,7 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"math/rand/v2"
-	"strings"
+	"slices"
 	"time"
 
 	"sluice/coerce"
@@ -54,9 +54,11 @@ type world struct {
 	strict     bool
 	onBadValue coerce.BadValueMode
 
-	enabled     [faultKinds]bool
-	faultRate   float64
-	faultsLeft  int
+	enabled    [faultKinds]bool
+	faultRate  float64
+	faultsLeft int
+	// shakenUntil is the end of the spell after a fault in the midst of a batch.
+	shakenUntil time.Duration
 	limitStalls bool
 
 	workers []*worker
@@ -119,9 +121,10 @@ func (w *world) play() {
 	for _, k := range w.workers {
 		k.stop()
 	}
-	if !w.run(w.now+time.Minute, func() bool { return len(w.events) == 0 }) {
+	if !w.run(w.now+time.Minute, func() bool { return !slices.ContainsFunc(w.procs, func(p *process) bool { return !p.dead }) }) {
 		w.violate("a worker did not stop when it was told to")
 	}
+	w.run(w.now+2*deadline, func() bool { return false })
 	w.audit()
 }
 
@@ -212,12 +215,14 @@ func (w *world) supervise(name string, finite bool, main func(context.Context, *
 	watch()
 }
 
-// judgeExit calls a person for a halt. No other failure has a cause in a run,
-// unless the process was told to stop or the pipeline was paused.
+// judgeExit calls a person for a halt. No other failure has a cause in a run, but
+// for a stop in the midst of an outage.
 func (w *world) judgeExit(ctx context.Context, err error) {
-	if _, halted := errors.AsType[*offsets.Halt](err); halted {
+	switch _, halted := errors.AsType[*offsets.Halt](err); {
+	case halted:
 		w.person.call(w)
-	} else if err != nil && ctx.Err() == nil && !errors.Is(err, handler.ErrRestart) && !strings.Contains(err.Error(), "is paused") {
+	case err == nil, ctx.Err() != nil, errors.Is(err, handler.ErrRestart), errors.Is(err, context.Canceled):
+	default:
 		w.violate("a process failed: %v", err)
 	}
 }

@@ -75,7 +75,7 @@ func (c Config) Validate() error {
 	_, named := parseTableName(c.Table)
 	check(named || c.Table == "", "SLUICE_TABLE is %q, but must be table or db.table; put a name that holds a dot in backquotes", c.Table)
 	_, err := parseShards(c.Shards, false)
-	errs = append(errs, err, checkSettings("SLUICE_CLICKHOUSE_SETTING_", c.Settings))
+	errs = append(errs, err, checkSettings("SLUICE_CLICKHOUSE_SETTING_", c.Settings), checkTransform(c.transformSQL()))
 	check(c.Cluster == "" || c.Shards == "", "SLUICE_CLUSTER and SLUICE_SHARDS are both set: keep one")
 	check(c.TLSKey == "" || c.TLSCert != "", "SLUICE_CLICKHOUSE_TLS_KEY is set, so SLUICE_CLICKHOUSE_TLS_CERT must name its certificate")
 	check(c.Timeout == 0 || c.Timeout >= time.Second, "SLUICE_CLICKHOUSE_TIMEOUT is %s, but must be at least 1s", c.Timeout)

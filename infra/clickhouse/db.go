@@ -1,63 +1,85 @@
 // Package clickhouse keeps a pipeline's rows, state, dead letters and history in
 // ClickHouse, behind the ports of package handler.
+//
+// It writes only to tables that remember tokens, and never fails over from one
+// table to another: a connection first shows which table it leads to. Fenced
+// inserts go through ch-go, and all else through clickhouse-go.
 package clickhouse
 
 import (
-	"context"
+	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
+
+	"github.com/cespare/xxhash/v2"
 
 	"sluice/handler"
 )
 
-// DB is one pipeline's view of ClickHouse.
-type DB struct{ cfg Config }
+// DB is one pipeline's view of ClickHouse. It is safe for concurrent use.
+type DB struct {
+	cfg      Config
+	pipeline string
+	log      *slog.Logger
 
-// Open checks the configuration. It does no I/O.
-func Open(cfg Config, pipeline string, log *slog.Logger) (*DB, error) { return &DB{cfg}, cfg.Validate() }
-
-func (db *DB) Store() handler.Store             { return nil }
-func (db *DB) Target() handler.Target           { return nil }
-func (db *DB) DeadLetters() handler.DeadLetters { return nil }
-func (db *DB) History() handler.History         { return nil }
-func (db *DB) Close() error                     { return nil }
-
-// Level says how much a finding matters.
-type Level string
-
-// The levels.
-const (
-	OK      Level = "ok"
-	Fixed   Level = "fixed"
-	Warning Level = "warning"
-	Unsafe  Level = "unsafe"
-)
-
-// Finding is the outcome of one check.
-type Finding struct {
-	Check   string `json:"check"`
-	Level   Level  `json:"level"`
-	Server  string `json:"server,omitempty"`
-	Message string `json:"message"`
-	SQL     string `json:"sql,omitempty"`
+	servers *servers
+	state   *state
+	store   *store
+	target  *target
 }
 
-func (db *DB) Doctor(ctx context.Context, fix bool) ([]Finding, error) { return nil, errors.ErrUnsupported }
+// Open checks the configuration. It does no I/O. Without a table, only sluice's
+// own tables can be used.
+func Open(cfg Config, pipeline string, log *slog.Logger) (*DB, error) {
+	if err := cfg.Validate(); err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	options, err := cfg.options()
+	if err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
+	cfg.HistoryTTL = cmp.Or(cfg.HistoryTTL, defaultHistoryTTL)
+	cfg.Settings = settings(cfg.Settings).lowered()
 
-func (db *DB) Inspect(ctx context.Context) (*handler.Table, error) { return nil, errors.ErrUnsupported }
-
-// Row is one row of a result.
-type Row interface{ Scan(dest ...any) error }
-
-func (db *DB) Own(name string) string { return "" }
-func (db *DB) QueryState(ctx context.Context, table, sql string, each func(Row) error) error { return errors.ErrUnsupported }
-func (db *DB) ExecState(ctx context.Context, sql string) error { return errors.ErrUnsupported }
-func (db *DB) QueryShards(ctx context.Context, sql func(table string) string, each func(shard string, row Row) error) error { return errors.ErrUnsupported }
-
-// OwnTable defines one of sluice's own tables.
-type OwnTable struct {
-	Name, Columns, Version, OrderBy, TTL, Settings, Comment string
-	Format int
+	db := &DB{cfg: cfg, pipeline: pipeline, log: cmp.Or(log, slog.New(slog.DiscardHandler))}
+	db.servers = &servers{dialer: &dialer{cfg: cfg, options: options}, log: db.log}
+	entry := db.servers.at(options.Addr)
+	db.state = &state{replicas: entry, database: cmp.Or(cfg.StateDatabase, cfg.target().database)}
+	db.store = &store{DB: db}
+	db.target = &target{DB: db, entry: entry}
+	return db, nil
 }
 
-func (db *DB) CreateOwn(ctx context.Context, table OwnTable) error { return errors.ErrUnsupported }
+// Store is the pipeline's rows in sluice_offsets.
+func (db *DB) Store() handler.Store { return db.store }
+
+// Target is the table that is loaded.
+func (db *DB) Target() handler.Target { return db.target }
+
+// DeadLetters is the pipeline's rows in sluice_dead_letters.
+func (db *DB) DeadLetters() handler.DeadLetters { return deadLetters{db} }
+
+// History is the pipeline's rows in sluice_history.
+func (db *DB) History() handler.History { return history{db} }
+
+// Close closes the connections. One that is in use closes when its call returns.
+func (db *DB) Close() error {
+	db.servers.close()
+	return nil
+}
+
+// ErrNoTable is wrapped in the error for a target that does not exist.
+var ErrNoTable = errors.New("no such table")
+
+// digest is a short name for some texts, which is the same in every release.
+func digest(texts ...string) string { return fmt.Sprintf("%016x", hash(texts...)) }
+
+func hash(texts ...string) uint64 {
+	h := xxhash.New()
+	for _, text := range texts {
+		_, _ = fmt.Fprintf(h, "%d:%s", len(text), text)
+	}
+	return h.Sum64()
+}

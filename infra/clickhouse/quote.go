@@ -12,9 +12,11 @@ func Ident(name string) string { return quote(name, '`') }
 // Literal quotes a string for SQL. It may hold any bytes.
 func Literal(text string) string { return quote(text, '\'') }
 
+const millisecondLayout = "2006-01-02 15:04:05.000"
+
 // Instant spells a time for SQL, to the millisecond.
 func Instant(t time.Time) string {
-	return "toDateTime64('" + t.UTC().Format("2006-01-02 15:04:05.000") + "', 3, 'UTC')"
+	return "toDateTime64('" + t.UTC().Format(millisecondLayout) + "', 3, 'UTC')"
 }
 
 func quote(text string, mark byte) string {

@@ -49,7 +49,7 @@ func exact() settings {
 
 // light suits the small queries that sluice makes for itself.
 func light() settings {
-	return settings{"max_threads": "1", "use_query_condition_cache": "0", "final": "0"}
+	return settings{"max_threads": "1", "use_query_condition_cache": "0", "final": "0", "print_pretty_type_names": "0"}
 }
 
 // oneBlock makes the same rows reach each table as one block on every try: the
@@ -57,10 +57,10 @@ func light() settings {
 func oneBlock() settings {
 	const never = "1000000000000"
 	return settings{
-		"max_threads":                 "1",
-		"max_insert_threads":          "1",
-		"min_insert_block_size_rows":  never,
-		"min_insert_block_size_bytes": "0",
+		"max_threads":                                        "1",
+		"max_insert_threads":                                 "1",
+		"min_insert_block_size_rows":                         never,
+		"min_insert_block_size_bytes":                        "0",
 		"min_insert_block_size_rows_for_materialized_views":  never,
 		"min_insert_block_size_bytes_for_materialized_views": "0",
 		"use_strict_insert_block_limits":                     "0",
@@ -126,6 +126,18 @@ func lenient() settings {
 		"allow_experimental_dynamic_type":        "1",
 		"allow_experimental_json_type":           "1",
 		"allow_experimental_time_time64_type":    "1",
+	}
+}
+
+// strict makes a transform throw where it would wrap a value around. A user's own
+// setting wins over it.
+func strict() settings { return settings{"date_time_overflow_behavior": "throw"} }
+
+// occasional names the other settings that are sent, or looked at, somewhere.
+func occasional() settings {
+	return settings{
+		"insert_quorum": "", "insert_quorum_parallel": "", "select_sequential_consistency": "", "cloud_mode": "",
+		"distributed_ddl_output_mode": "", "distributed_ddl_task_timeout": "", "max_block_size": "", "skip_unavailable_shards": "",
 	}
 }
 

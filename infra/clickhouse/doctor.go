@@ -1,0 +1,209 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"sluice/handler"
+)
+
+// Doctor checks all that the promise rests on, at every replica of every shard.
+// With fix it widens windows and creates sluice's own tables; it changes nothing
+// else. It fails only when it cannot look at all.
+func (db *DB) Doctor(ctx context.Context, fix bool) ([]Finding, error) {
+	l, err := db.target.readLayout(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var findings []Finding
+	for _, local := range l.shards {
+		found, err := db.target.examine(ctx, local, fix)
+		if err != nil {
+			return nil, err
+		}
+		findings = append(findings, found...)
+	}
+	whole := &report{}
+	v, err := db.target.surveyOf(ctx, l)
+	if err == nil {
+		findings = append(findings, v.checkColumns()...)
+		err = db.target.examineRouting(whole, v)
+	}
+	if err != nil && refusal(findings) == nil {
+		whole.add("routing", Unsafe, "", "%v", err)
+	}
+	state, err := db.examineState(ctx, v, fix)
+	if err != nil {
+		return nil, err
+	}
+	all := &report{}
+	for _, f := range slices.Concat(findings, whole.findings, state) {
+		all.server = f.Server
+		all.add(f.Check, f.Level, f.SQL, "%s", f.Message)
+	}
+	// A check that found something on a server has not also passed there.
+	return slices.DeleteFunc(slices.Clone(all.findings), func(f Finding) bool {
+		return f.Check == "grants" && f.Level == OK && slices.ContainsFunc(all.findings, func(g Finding) bool {
+			return g.Check == f.Check && g.Server == f.Server && g.Level == Unsafe
+		})
+	}), nil
+}
+
+// examine checks every replica of a shard.
+func (t *target) examine(ctx context.Context, l *localTable, fix bool) ([]Finding, error) {
+	found := make([][]Finding, len(l.replicas))
+	errs := l.replicas.visit(ctx, func(i int, s *session) (err error) {
+		found[i], err = t.examineReplica(ctx, s, l.name, fix)
+		return err
+	})
+	if err := unlessSomeAnswered(errs); err != nil {
+		return nil, err
+	}
+	for i, err := range errs {
+		if err != nil {
+			found[i] = []Finding{{Check: "server", Level: Warning, Server: l.replicas[i].address, Message: "this replica was not checked: " + err.Error()}}
+		}
+	}
+	return slices.Concat(found...), nil
+}
+
+func (t *target) examineReplica(ctx context.Context, s *session, name tableName, fix bool) ([]Finding, error) {
+	sh, err := t.readShape(ctx, s, name)
+	if err != nil {
+		return nil, err
+	}
+	r := &report{server: s.address}
+	if r.findings, err = t.checkServer(ctx, s, sh); err != nil {
+		return nil, err
+	}
+	for i := range r.findings {
+		if f := &r.findings[i]; fix && f.Check == "window" && f.SQL != "" {
+			if err := f.settle(s.use(ctx, func(s *session) error { return s.exec(ctx, query{sql: f.SQL}) })); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return r.findings, sh.checkEvidence(ctx, s, r)
+}
+
+// settle records how the mend of a finding went. It fails if the server was away.
+func (f *Finding) settle(err error) error {
+	_, refused := errors.AsType[*handler.ConfigError](err)
+	switch {
+	case err == nil:
+		f.Level = Fixed
+	case refused || rejected(err):
+		f.Message += ". The mend failed: " + err.Error()
+	default:
+		return err
+	}
+	return nil
+}
+
+// checkEvidence says how often a doubt will need a person.
+func (sh *shape) checkEvidence(ctx context.Context, s *session, r *report) error {
+	reason := sh.noEvidence()
+	switch {
+	case reason == "":
+		r.add("evidence", OK, "", "%s can show which rows of a batch it has, so a doubt needs no person", sh.root.name)
+		return nil
+	case sh.idempotent():
+		r.add("evidence", OK, "", "%s replaces a row that is sent twice, so a doubt needs no person", sh.root.name)
+		return nil
+	case sh.replicated:
+		r.add("evidence", OK, "", "%s cannot show which rows of a batch it has, because %s. A batch that outlasts the window will halt the pipeline", sh.root.name, reason)
+		return nil
+	}
+	if err := s.flushPartLog(ctx); err != nil {
+		return err
+	}
+	err := s.use(ctx, func(s *session) error { return s.exec(ctx, query{sql: "SELECT query_id FROM system.part_log LIMIT 0"}) })
+	const blind = "%s cannot show which rows of a batch it has, because %s, and %s. Even an orderly restart of ClickHouse in mid-batch can then halt the pipeline"
+	switch {
+	case err == nil:
+		r.add("evidence", OK, "", "%s cannot show which rows of a batch it has, because %s. system.part_log covers an orderly restart of ClickHouse; "+
+			"a crash in mid-batch can halt the pipeline", sh.root.name, reason)
+	case hasCode(err, codeAccessDenied):
+		r.add("evidence", Warning, "GRANT SELECT ON system.part_log TO "+typedIdent(sh.user), blind, sh.root.name, reason, "this user may not read system.part_log")
+	case hasCode(err, codeUnknownTable):
+		r.add("evidence", Warning, "", blind+": turn on <part_log> in its configuration, or run `sluice pause` first", sh.root.name, reason, "the server has no system.part_log")
+	default:
+		return err
+	}
+	return nil
+}
+
+func (t *target) examineRouting(r *report, v *survey) error {
+	described, err := t.describe(v)
+	if err != nil || len(v.shards) == 1 {
+		return err
+	}
+	rule := described.Routing
+	r.add("routing", OK, "", "rows go to %d shards by %s", len(rule.Shards), strings.TrimSpace(string(rule.Rule)+" "+rule.Key))
+	return nil
+}
+
+// examineState checks sluice's own tables. The survey is nil if it failed.
+func (db *DB) examineState(ctx context.Context, v *survey, fix bool) ([]Finding, error) {
+	r := &report{}
+	err := db.state.use(ctx, func(s *session, h *home) error {
+		r.server, r.findings = s.address, nil
+		if err := s.checkGrants(ctx, r, db.stateGrants(s, h)); err != nil || v == nil {
+			return err
+		}
+		if h.exists && !h.replicated() && v.readings[0].replicated {
+			r.add("state", Warning, "", "%s is replicated, but %s is not, so loading stops while %s is down", db.cfg.Target(), db.state.name(offsetsTable), s.address)
+		}
+		return db.examineOwnTables(ctx, s, h, r, fix)
+	})
+	if err != nil {
+		return nil, err
+	}
+	homes, err := db.state.homes(ctx)
+	homes = slices.DeleteFunc(homes, func(h *home) bool { return h == nil })
+	for _, h := range homes {
+		if first := homes[0]; h.id() != first.id() && (h.exists && first.exists || v != nil && !v.readings[0].replicated) {
+			r.add("state", Unsafe, "", "%v", db.state.apart(first, h))
+		}
+	}
+	return r.findings, err
+}
+
+func (db *DB) examineOwnTables(ctx context.Context, s *session, h *home, r *report, fix bool) error {
+	absent, noView, err := db.missing(ctx, s, ownTables())
+	if err != nil {
+		return err
+	}
+	if len(absent) == 0 {
+		r.pass("state", "sluice's own tables are in %s", db.state.database)
+		if fix && noView {
+			return db.store.Prepare(ctx)
+		}
+		return nil
+	}
+	statements, _, err := db.creation(ctx, s, h, absent)
+	if err != nil {
+		return err
+	}
+	names := list(absent, func(t OwnTable) string { return t.Name })
+	var needed []grant
+	for _, t := range absent {
+		needed = append(needed, grant{"CREATE TABLE", db.state.name(t.Name).typed(), ""})
+	}
+	rights := &report{}
+	if err := s.checkGrants(ctx, rights, needed); err != nil {
+		return err
+	}
+	switch sql := strings.Join(append(statements, db.statusSQL()), ";\n"); {
+	case refusal(rights.findings) != nil:
+		r.add("state", Unsafe, sql, "%s lacks %s, and this user may not create them", db.state.database, names)
+	case fix:
+		r.add("state", Unsafe, sql, "%s lacked %s", db.state.database, names)
+		return r.findings[len(r.findings)-1].settle(db.store.Prepare(ctx))
+	default:
+		r.add("state", OK, "", "the first run will create %s in %s", names, db.state.database)
+	}
+	return nil
+}

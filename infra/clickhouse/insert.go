@@ -1,0 +1,222 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
+
+	"sluice/coerce"
+	"sluice/handler"
+)
+
+// errStale says that the tables are no longer as the shape has them.
+var errStale = errors.New("the shape is out of date")
+
+// local finds a shard by its id.
+func (t *target) local(ctx context.Context, id string) (*localTable, error) {
+	v, err := t.known(ctx)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(v.readings, func(r *reading) bool { return r.id == id })
+	if i < 0 {
+		return nil, fmt.Errorf("%w: it has no shard %s", handler.ErrTableChanged, id)
+	}
+	return v.shards[i], nil
+}
+
+func (t *target) Insert(ctx context.Context, in handler.Insert) (ack handler.Ack, err error) {
+	l, err := t.local(ctx, in.Shard)
+	if err != nil {
+		return ack, err
+	}
+	native := in.Block.Native()
+	err = l.replicas.use(ctx, func(s *session) error {
+		// The last reading serves: the insert finds out for itself if that is out of date.
+		r := l.cached(s.address)
+		if r != nil && r.id == in.Shard && r.accepts(native) == nil {
+			if ack, err = t.insertAt(ctx, s, r.statement(in.Block.Rows(), native), in); !errors.Is(err, errStale) {
+				return err
+			}
+		}
+		r, err := l.read(ctx, s)
+		if err = l.admit(s.address, r, err); err != nil {
+			return err
+		}
+		if r.id != in.Shard {
+			return fmt.Errorf("%w: %s is no longer shard %s", handler.ErrTableChanged, s.address, in.Shard)
+		}
+		if err := r.accepts(native); err != nil {
+			return err
+		}
+		if ack, err = t.insertAt(ctx, s, r.statement(in.Block.Rows(), native), in); errors.Is(err, errStale) {
+			return fmt.Errorf("%w: an ALTER is under way on %s", handler.ErrTableChanged, s.address)
+		}
+		return err
+	})
+	return ack, callerError(err)
+}
+
+// accepts fails unless the table is safe, and takes the columns as they were described.
+func (sh *shape) accepts(native []coerce.NativeColumn) error {
+	for _, n := range native {
+		if !sh.takes(n.Column) {
+			return fmt.Errorf("%w: %s on %s no longer takes %s as %s", handler.ErrTableChanged, sh.root.name, sh.address, n.Name, n.Type)
+		}
+	}
+	return refusal(sh.findings)
+}
+
+// rowSettings are those of a statement that computes the target's rows.
+func (t *target) rowSettings(sh *shape, deadline time.Duration, own settings) settings {
+	var quorum settings
+	for _, keeper := range sh.keepers() {
+		quorum = quorum.with(keeper.quorum())
+	}
+	// The DSN's settings are the user's too, and win over all that is not pinned.
+	return sh.peer.accepted(lenient().with(strict(), quorum)).with(dsnSettings(t.servers.dialer.options), t.cfg.Settings,
+		sh.peer.accepted(exact().with(oneBlock(), computed(), fenced(deadline), own)))
+}
+
+func (t *target) insertAt(ctx context.Context, s *session, st *statement, in handler.Insert) (ack handler.Ack, err error) {
+	// An open INSERT has fixed its view of the tables. If they are unchanged after
+	// that, it converts nothing behind our back.
+	current := func(ctx context.Context) error {
+		same, err := st.unchanged(ctx, s)
+		if err == nil && !same {
+			return errStale
+		}
+		return err
+	}
+	rows, sent := st.block.rows, false
+	err = s.pipe(ctx, func(p *pipe) error {
+		if !st.replicated {
+			if err := p.confirmPlace(ctx, st.root.name.database, st.place); err != nil {
+				return err
+			}
+		}
+		// The server's own count would have the views' rows in it.
+		if st.transform != nil && len(st.root.readers) > 0 {
+			if rows, sent, err = t.countRows(ctx, p, st, in.Deadline); err != nil {
+				return err
+			}
+		}
+		ack, sent, err = p.insert(ctx, fencedInsert{
+			Fence: in.Fence, pipeline: t.pipeline, sql: st.insertSQL(), block: st.block, opened: current,
+			settings: t.rowSettings(st.shape, in.Deadline, tokened(in.Token)),
+		})
+		return err
+	})
+	if err != nil {
+		return ack, insertError(ctx, st, err, sent, current)
+	}
+	if st.transform == nil || len(st.root.readers) > 0 {
+		ack.Rows = rows
+	}
+	return ack, nil
+}
+
+// insertError says whose fault a failure is: the rows', an ALTER's or the set-up's.
+func insertError(ctx context.Context, st *statement, err error, sent bool, current func(context.Context) error) error {
+	if last, ok := errors.AsType[final](err); ok && sent {
+		return final{blameRows(last.error)}
+	}
+	switch {
+	case sent:
+		return blameRows(err)
+	case !rejected(err):
+		return err
+	}
+	if err := current(ctx); err != nil {
+		return err
+	}
+	return misconfigured("%s takes no insert, whatever its rows: %w", st.root.name, err)
+}
+
+// countRows counts the rows that the transform gives.
+func (t *target) countRows(ctx context.Context, p *pipe, st *statement, deadline time.Duration) (rows int, begun bool, err error) {
+	var count proto.ColUInt64
+	begun, err = t.selectOn(ctx, p, st, deadline, st.query("count()", blockTable, nil), proto.Results{{Data: &count}}, func() {
+		for _, n := range count {
+			rows += int(n)
+		}
+	})
+	return rows, begun, err
+}
+
+// selectOn runs a SELECT on the statement's block, and calls each for every block
+// of the result. begun says that the server accepted the statement itself.
+func (t *target) selectOn(ctx context.Context, p *pipe, st *statement, deadline time.Duration, sql string, result proto.Results, each func()) (begun bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, deadline+t.cfg.Timeout)
+	defer cancel()
+	err = p.do(ctx, ch.Query{
+		Body: sql, ExternalTable: blockTable, ExternalData: st.block.input(&gate{rows: st.block.rows}), Result: result,
+		OnResult: func(context.Context, proto.Block) error {
+			begun = true
+			each()
+			return nil
+		},
+	}, t.rowSettings(st.shape, deadline, nil))
+	return begun, err
+}
+
+// dryRunLimit bounds a dry run, which has no fence to give it a deadline.
+const dryRunLimit = 5 * time.Minute
+
+func (t *target) DryRun(ctx context.Context, _ *handler.Table, block *coerce.Block) (origins []coerce.Origin, err error) {
+	v, err := t.known(ctx)
+	if err != nil || block.Rows() == 0 {
+		return nil, err
+	}
+	native := block.Native()
+	// Shards are alike, as a rule. Where they are not, what one refuses is refused.
+	var tried []string
+	for i, l := range v.shards {
+		if placement := v.readings[i].placement(); !slices.Contains(tried, placement) {
+			tried = append(tried, placement)
+			err = l.use(ctx, func(s *session, r *reading) error {
+				if err := r.accepts(native); err != nil {
+					return err
+				}
+				return s.pipe(ctx, func(p *pipe) (err error) {
+					origins, err = t.dryRun(ctx, p, r.statement(block.Rows(), native))
+					return err
+				})
+			})
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return origins, nil
+}
+
+func (t *target) dryRun(ctx context.Context, p *pipe, st *statement) (origins []coerce.Origin, err error) {
+	var (
+		dummy      proto.ColUInt8
+		topics     proto.ColStr
+		partitions proto.ColInt32
+		positions  proto.ColInt64
+		rows       proto.ColUInt32
+	)
+	result := proto.Results{{Data: &dummy}}
+	located := st.stores("_topic") && st.stores("_partition") && st.stores("_offset")
+	if located {
+		origins = []coerce.Origin{}
+		result = append(result, proto.Results{{Data: &topics}, {Data: &partitions}, {Data: &positions}, {Data: &rows}}...)
+	}
+	begun, err := t.selectOn(ctx, p, st, dryRunLimit, st.dryRunSQL(located), result, func() {
+		for i := range positions {
+			origins = append(origins, coerce.Origin{Topic: topics.Row(i), Partition: partitions[i], Offset: positions[i], Row: rows[i]})
+		}
+	})
+	if rejected(err) && !begun {
+		return nil, misconfigured("a dry run on %s fails, whatever its rows: %w", st.root.name, err)
+	}
+	return origins, blameRows(err)
+}

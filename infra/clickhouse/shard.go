@@ -1,0 +1,203 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"sluice/offsets"
+)
+
+// localTable is the target on one shard, at any of its replicas.
+type localTable struct {
+	target   *target
+	replicas replicas
+	name     tableName
+
+	mu sync.Mutex
+	// last holds the latest reading at each address.
+	last map[string]*reading
+	// pinned is the reading that set the shard's id. An address that shows another
+	// id is no replica of it.
+	pinned *reading
+	// compared says that the replicas were found to be one table.
+	compared bool
+}
+
+// reading is a shape, and the gauge that was read while it held.
+type reading struct {
+	*shape
+	gauge offsets.Gauge
+}
+
+// use runs work at a replica, with a fresh reading.
+func (l *localTable) use(ctx context.Context, work func(*session, *reading) error) error {
+	return l.replicas.use(ctx, func(s *session) error {
+		r, err := l.read(ctx, s)
+		if err = l.admit(s.address, r, err); err != nil {
+			return err
+		}
+		return work(s, r)
+	})
+}
+
+// admit passes on a reading's error, and fails if the reading is of another table
+// than the shard's. The address that named the shard may name it anew, as after a
+// restore: a batch that was routed to the old name then halts.
+func (l *localTable) admit(address string, r *reading, err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch {
+	case l.pinned == nil || l.pinned.address == address:
+		if err == nil {
+			l.pinned = r
+		}
+	case errors.Is(err, ErrNoTable) || err == nil && r.id != l.pinned.id:
+		return away("%s does not hold the %s that %s does, so it is not used in its place", address, l.name, l.pinned.address)
+	}
+	return err
+}
+
+func (l *localTable) cached(address string) *reading {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.last[address]
+}
+
+// read takes a reading. It costs one query, unless a table or the server has changed.
+func (l *localTable) read(ctx context.Context, s *session) (*reading, error) {
+	if last := l.cached(s.address); last != nil && last.peer.uuid == s.peer.uuid && last.peer.version == s.peer.version {
+		r, err := last.measure(ctx, s)
+		if err != nil && !hasCode(err, codeUnknownTable) {
+			return nil, err
+		}
+		// A restart may have changed the windows that the server gives by default.
+		if r != nil && r.gauge.Booted.Sub(last.gauge.Booted).Abs() <= offsets.BootSlack {
+			return r, nil
+		}
+	}
+	// The shape takes several queries, and an ALTER may fall between them.
+	for range 3 {
+		sh, err := l.target.readShape(ctx, s, l.name)
+		if err != nil {
+			return nil, err
+		}
+		r, err := sh.measure(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		if r != nil {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.last[s.address] = r
+			return r, nil
+		}
+	}
+	return nil, away("%s on %s keeps changing", l.name, s.address)
+}
+
+// compare checks, once, that all replicas that answer are the same table.
+func (l *localTable) compare(ctx context.Context) error {
+	l.mu.Lock()
+	done := l.compared || len(l.replicas) == 1
+	l.mu.Unlock()
+	if done {
+		return nil
+	}
+	readings := make([]*reading, len(l.replicas))
+	err := unlessSomeAnswered(l.replicas.visit(ctx, func(i int, s *session) (err error) {
+		readings[i], err = l.read(ctx, s)
+		return err
+	}))
+	if err == nil {
+		err = sameTable(readings)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.compared = err == nil
+	return err
+}
+
+// sameTable fails unless all readings that are not nil are of one shard.
+func sameTable(readings []*reading) error {
+	var first *reading
+	for _, r := range readings {
+		switch {
+		case r == nil:
+		case first == nil:
+			first = r
+		case r.id != first.id:
+			return misconfigured("%s and %s are given as replicas, but %s is a different table on each, or a view of it writes to one that is not replicated. "+
+				"A batch that was tried on both would be loaded twice. Name only one of them, or make them shards with SLUICE_SHARDS",
+				first.address, r.address, r.root.name)
+		}
+	}
+	return nil
+}
+
+// measure reads the gauge. It gives nil if the shape no longer holds.
+func (sh *shape) measure(ctx context.Context, s *session) (*reading, error) {
+	keepers := sh.keepers()
+	r := &reading{shape: sh, gauge: offsets.Gauge{Shard: sh.id, Release: release(s.peer.version), Windows: make([]offsets.Window, len(keepers))}}
+	counters := map[tableName]map[string]int64{}
+	for i, t := range keepers {
+		// A replica that lags would show too few blocks.
+		if err := t.sync(ctx, s, t.name); err != nil {
+			return nil, err
+		}
+		counters[t.name] = map[string]int64{}
+		if !t.replicated() {
+			counters[t.name][""] = 0
+		}
+		r.gauge.Windows[i] = offsets.Window{
+			Table: t.name.String(), ID: sh.windowID(t), Replicated: t.replicated(),
+			Blocks: t.window.blocks, Seconds: t.window.seconds, Counters: counters[t.name],
+		}
+	}
+	holds := false
+	err := s.query(ctx, query{sql: sh.measureSQL()}, func(row Row) error {
+		var name tableName
+		var partition string
+		var a, b uint64
+		var uptime uint32
+		if err := row.Scan(&r.gauge.Now, &uptime, &name.database, &name.table, &partition, &a, &b); err != nil {
+			return err
+		}
+		r.gauge.Booted = r.gauge.Now.Add(-time.Duration(uptime) * time.Second)
+		switch t := sh.find(name); {
+		case t == nil:
+			holds = a == sh.definitions && b == sh.uuids
+		case t.replicated():
+			// A replicated table numbers its blocks from 0, and any other from 1.
+			counters[name][partition] = int64(a) + 1
+		default:
+			counters[name][""] = max(counters[name][""], int64(a))
+		}
+		return nil
+	})
+	if err != nil || !holds {
+		return nil, err
+	}
+	return r, nil
+}
+
+// measureSQL gives one row with the shape's sums, and others with block numbers.
+func (sh *shape) measureSQL() string {
+	const clock = "now64(3, 'UTC'), uptime()"
+	sql := fmt.Sprintf("SELECT %s, '', '', '', sum(%s), sum(%s) FROM system.tables WHERE %s", clock, definitionHash, uuidHash, among(sh.watched(), "name"))
+	keepers := sh.keepers()
+	if len(keepers) == 0 {
+		return sql
+	}
+	return fmt.Sprintf("%s UNION ALL SELECT %s, database, table, if(engine LIKE 'Replicated%%' OR engine LIKE 'Shared%%', partition_id, '') AS p, "+
+		"toUInt64(max(max_block_number)), toUInt64(0) FROM system.parts WHERE %s GROUP BY database, table, p", sql, clock, among(namesOf(keepers), "table"))
+}
+
+// release cuts a version down to its feature release, such as 26.7.
+func release(version string) string {
+	parts := strings.SplitN(version, ".", 3)
+	return strings.Join(parts[:min(2, len(parts))], ".")
+}

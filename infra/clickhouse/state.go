@@ -1,0 +1,107 @@
+package clickhouse
+
+import (
+	"context"
+	"sync"
+)
+
+// state is the server, or the replicas, that hold sluice's own tables.
+type state struct {
+	replicas replicas
+	database string
+
+	mu sync.Mutex
+	// pinned is the first home that had an offsets table. No other is used.
+	pinned *home
+}
+
+// home is what one connection shows of the offsets table.
+type home struct {
+	replication
+	address string
+	// exists says that the offsets table does.
+	exists bool
+	// place names the database on this one server.
+	place string
+}
+
+// id is the same for two connections only if they lead to the same offsets table.
+func (h *home) id() string {
+	if h.replicated() {
+		return h.group
+	}
+	return h.place
+}
+
+// placeSQL is a query that names a database on one server. The database's
+// UUID would not do alone: ON CLUSTER gives all servers the same.
+func placeSQL(database string) string {
+	return "SELECT concat(toString(serverUUID()), '/', any(name), '/', toString(any(uuid))) FROM system.databases WHERE name = " + Literal(database)
+}
+
+func (st *state) name(table string) tableName { return tableName{st.database, table} }
+
+// look finds out where a connection leads.
+func (st *state) look(ctx context.Context, s *session) (*home, error) {
+	if s.home != nil {
+		return s.home, nil
+	}
+	h := &home{address: s.address}
+	var engine, uuid string
+	name := st.name(offsetsTable)
+	err := s.scan(ctx, "SELECT assumeNotNull(("+placeSQL(st.database)+")), any(engine), toString(any(uuid)) FROM system.tables WHERE "+name.where("name"), &h.place, &engine, &uuid)
+	if err != nil {
+		return nil, err
+	}
+	if h.replication, err = s.replication(ctx, name, engine, uuid); err != nil {
+		return nil, err
+	}
+	if h.exists = engine != ""; h.exists {
+		s.home = h
+	}
+	return h, nil
+}
+
+// admit fails unless the home is the one that this process has used so far.
+func (st *state) admit(h *home) error {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.pinned == nil && h.exists {
+		st.pinned = h
+	}
+	switch pinned := st.pinned; {
+	case pinned == nil || pinned.id() == h.id():
+		return nil
+	case pinned.address != h.address:
+		return away("%s does not hold the %s that %s does, so it is not used in its place", h.address, st.name(offsetsTable), pinned.address)
+	case h.exists:
+		return misconfigured("%s now leads to another %s than before. Nothing was written to it. If the address balances "+
+			"over several servers, name one of them in SLUICE_CLICKHOUSE_DSN; if the server was replaced, start sluice again", h.address, st.name(offsetsTable))
+	}
+	// The table is gone from where it was, which a read must show.
+	return nil
+}
+
+// use runs work at a replica of the offsets table.
+func (st *state) use(ctx context.Context, work func(*session, *home) error) error {
+	return st.replicas.use(ctx, func(s *session) error {
+		h, err := st.look(ctx, s)
+		if err == nil {
+			err = st.admit(h)
+		}
+		if err != nil {
+			return err
+		}
+		return work(s, h)
+	})
+}
+
+// read runs a query on one of sluice's own tables that sees every acknowledged
+// write. A missing table gives no rows.
+func (st *state) read(ctx context.Context, s *session, h *home, table string, q query, each func(Row) error) error {
+	err := h.read(ctx, s, st.name(table), q, each)
+	if hasCode(err, codeUnknownTable, codeUnknownDatabase) {
+		return nil
+	}
+	return err
+}

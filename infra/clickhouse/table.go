@@ -1,0 +1,149 @@
+package clickhouse
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// table is one table or view, as a server defines it.
+type table struct {
+	name         tableName
+	uuid, engine string
+	// definition is the CREATE statement, and clauses is its part from the engine on.
+	definition, clauses tokens
+	partitionKey        string
+	sortingKey          string
+	// query is a view's SELECT.
+	query   string
+	columns columns
+	replication
+	window window
+
+	// readers are the views that run on each insert, and into is a view's target.
+	readers []*table
+	into    *table
+}
+
+// window is how many tokens a table remembers, and for how long.
+type window struct{ blocks, seconds int64 }
+
+// column is a column of a table, or of a transform's input or output.
+type column struct {
+	name, typ string
+	// kind is DEFAULT, MATERIALIZED, ALIAS, EPHEMERAL or empty.
+	kind       string
+	expression string
+}
+
+type columns []column
+
+// fillable says that an INSERT may name the column.
+func (c column) fillable() bool { return c.kind != "MATERIALIZED" && c.kind != "ALIAS" }
+
+// stored says that the table keeps what an INSERT gives for the column.
+func (c column) stored() bool { return c.kind == "" || c.kind == "DEFAULT" }
+
+// hasDefault is false for an EPHEMERAL column that was given no expression.
+func (c column) hasDefault() bool {
+	return c.expression != "" && !strings.HasPrefix(c.expression, "defaultValueOfTypeName(")
+}
+
+func (cs columns) find(name string) (column, bool) {
+	if i := slices.IndexFunc(cs, func(c column) bool { return c.name == name }); i >= 0 {
+		return cs[i], true
+	}
+	return column{}, false
+}
+
+// usedBy lists the columns that an expression names.
+func (cs columns) usedBy(expression string) columns {
+	if expression == "" {
+		return nil
+	}
+	names := lex(expression).names()
+	return slices.DeleteFunc(slices.Clone(cs), func(c column) bool { return !slices.Contains(names, c.name) })
+}
+
+// beneath lists the columns that an expression rests on, also through other
+// columns' expressions, by name.
+func (cs columns) beneath(expression string) columns {
+	found := map[string]column{}
+	for todo := cs.usedBy(expression); len(todo) > 0; todo = todo[1:] {
+		if c := todo[0]; found[c.name] != c {
+			found[c.name] = c
+			todo = append(todo, cs.usedBy(c.expression)...)
+		}
+	}
+	return slices.SortedFunc(maps.Values(found), func(a, b column) int { return cmp.Compare(a.name, b.name) })
+}
+
+func (t *table) isView() bool { return t.engine == "MaterializedView" }
+
+// keepsTokens says that the table's engine can remember tokens.
+func (t *table) keepsTokens() bool { return strings.HasSuffix(t.engine, "MergeTree") }
+
+// family is the engine without the word for its replication.
+func (t *table) family() string {
+	return strings.TrimPrefix(strings.TrimPrefix(t.engine, "Replicated"), "Shared")
+}
+
+// destination names the table that a view writes to.
+func (t *table) destination() tableName {
+	head, _, _ := t.definition.cut("(", "ENGINE", "AS")
+	if _, to, found := head.cut("TO"); found && to.at(1).is(".") {
+		return tableName{to[0].text, to.at(2).text}
+	}
+	if strings.Trim(t.uuid, "0-") == "" {
+		return tableName{t.name.database, ".inner." + t.name.table}
+	}
+	return tableName{t.name.database, ".inner_id." + t.uuid}
+}
+
+// setting reads a number from the table's SETTINGS clause.
+func (t *table) setting(name string) (int64, bool) {
+	_, all, _ := t.clauses.cut("SETTINGS")
+	for _, item := range all.items() {
+		if item.at(0).text == name {
+			n, err := strconv.ParseUint(item.at(2).text, 10, 64)
+			return int64(min(n, 1<<62)), err == nil
+		}
+	}
+	return 0, false
+}
+
+// constraints lists the expressions that every row must meet.
+func (t *table) constraints() []string {
+	var out []string
+	for _, item := range t.definition.inside().items() {
+		if item.at(0).is("CONSTRAINT") && item.at(2).is("CHECK") {
+			out = append(out, item[3:].String())
+		}
+	}
+	return out
+}
+
+// expires says that a TTL may remove or merge rows, or clear one of these columns.
+func (t *table) expires(names []string) bool {
+	_, rules, _ := t.clauses.cut("TTL")
+	rules, _, _ = rules.cut("SETTINGS")
+	for _, rule := range rules.items() {
+		if _, _, keeps := rule.cut("VOLUME", "DISK", "RECOMPRESS"); !keeps {
+			return true
+		}
+	}
+	return slices.ContainsFunc(t.definition.inside().items(), func(item tokens) bool {
+		_, _, clears := item.cut("TTL")
+		return clears && slices.Contains(names, item.at(0).text)
+	})
+}
+
+// spell gives some expressions, and the columns that they rest on.
+func (t *table) spell(expressions []string) string {
+	rules := strings.Join(expressions, "; ")
+	return rules + " on " + list(t.columns.beneath(rules), func(c column) string {
+		return strings.TrimSpace(strings.Join([]string{Ident(c.name), c.typ, c.kind, c.expression}, " "))
+	})
+}

@@ -53,6 +53,9 @@ func newWorker(p *plan) *worker {
 
 func (w *worker) add(records []Record) error {
 	for i := range records {
+		if i+1 < len(records) {
+			scan.Prefetch(records[i+1].Value)
+		}
 		if err := w.message(&records[i]); err != nil {
 			r := &records[i]
 			return fmt.Errorf("decoding %s/%d at offset %d: %w", r.Topic, r.Partition, r.Offset, err)

@@ -13,14 +13,20 @@ type String struct {
 	ends []uint32
 }
 
-// Add adds a row.
+// Add adds a row. It may read on into the room that text has.
 func (s *String) Add(text []byte) {
-	if len(text) < 0x80 {
-		s.data = append(s.data, byte(len(text)))
+	// Copying a fixed number of bytes takes no call, and no branch on the length.
+	const short = 48
+	if at := len(s.data); len(text) <= short && cap(text) >= short && cap(s.data)-at > short {
+		dst, src := (*[1 + short]byte)(s.data[at:at+1+short]), (*[short]byte)(text[:short])
+		dst[0] = byte(len(text))
+		*(*[16]byte)(dst[1:]) = [16]byte(src[:])
+		*(*[16]byte)(dst[17:]) = [16]byte(src[16:])
+		*(*[16]byte)(dst[33:]) = [16]byte(src[32:])
+		s.data = s.data[:at+1+len(text)]
 	} else {
-		s.data = binary.AppendUvarint(s.data, uint64(len(text)))
+		s.data = append(binary.AppendUvarint(s.data, uint64(len(text))), text...)
 	}
-	s.data = append(s.data, text...)
 	s.ends = append(s.ends, uint32(len(s.data)))
 }
 

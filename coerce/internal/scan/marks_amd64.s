@@ -43,3 +43,18 @@ loop:
 
 done:
 	RET
+
+// func Prefetch(text []byte)
+TEXT ·Prefetch(SB), NOSPLIT, $0-24
+	MOVQ    text_base+0(FP), SI
+	MOVQ    text_len+8(FP), CX
+	MOVQ    $1024, AX
+	CMPQ    CX, AX
+	CMOVQGT AX, CX
+
+loop:
+	PREFETCHT0 (SI)
+	ADDQ       $64, SI
+	SUBQ       $64, CX
+	JGT        loop
+	RET

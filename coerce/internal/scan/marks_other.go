@@ -2,4 +2,7 @@
 
 package scan
 
+// Prefetch does nothing here.
+func Prefetch([]byte) {}
+
 func mark(marks, text []byte) { markPortable(marks, text) }

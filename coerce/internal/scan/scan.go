@@ -17,7 +17,7 @@ import (
 const Failed = -1
 
 // slack is how many bytes may be read past any position up to the text's end.
-const slack = 32
+const slack = 64
 
 // Scanner reads one text. Its methods take a position and return the next.
 type Scanner struct {

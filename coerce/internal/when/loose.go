@@ -163,7 +163,11 @@ func (p *parts) zone() bool {
 		p.rest = ""
 		return true
 	case word == "Z" || word == "z" || word == "UTC" || word == "GMT" || word == "UT":
-		p.zoned = true
+		if p.offset != 0 {
+			return false
+		}
+		// GMT+0100 has an offset, and Z+0100 has two.
+		p.zoned, p.numeric = true, p.numeric || len(word) == 1
 	case len(word) >= 3 && len(word) <= 5 && word == strings.ToUpper(word):
 		p.abbreviated = true
 	default:

@@ -1,0 +1,147 @@
+package column
+
+import (
+	"encoding/binary"
+	"math"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"sluice/coerce/internal/value"
+	"sluice/coerce/internal/when"
+)
+
+// convert returns the bytes that a type makes of some text.
+func convert(t *testing.T, typ, text string) ([]byte, Outcome) {
+	made, err := Compile(typ, Times{})
+	require.NoError(t, err)
+	col := made.Make().(Scalar)
+	o := col.Append(&value.Value{Kind: value.String, Text: text}, &Context{Arena: new(value.Arena)})
+	if o != Stored && o != Clamped {
+		require.Zero(t, col.Len())
+		return nil, o
+	}
+	b, _ := col.At(0)
+	return b, o
+}
+
+func TestADictionaryWidensAndCopies(t *testing.T) {
+	made, err := Compile("LowCardinality(Nullable(String))", Times{})
+	require.NoError(t, err)
+	first, second := made.Make().(*Dictionary), made.Make().(*Dictionary)
+	for _, rows := range []int{70_000, 300} {
+		first.Truncate(0)
+		second.Truncate(0)
+		for row := range rows {
+			first.Add([]byte(strconv.Itoa(rows - row)))
+		}
+		first.AppendZero()
+		second.Copy(first, 1, rows+1)
+		for row := 1; row < rows; row++ {
+			if got, _ := second.At(row - 1); string(got) != strconv.Itoa(rows-row) {
+				t.Fatalf("row %d of %d is %q", row, rows, got)
+			}
+		}
+		_, null := second.At(rows - 1)
+		require.True(t, null)
+	}
+}
+
+// checkExact holds integers and decimals to math/big.
+func checkExact(t *testing.T, text string, exact *big.Rat) {
+	power := func(base, n int64) *big.Int { return new(big.Int).Exp(big.NewInt(base), big.NewInt(n), nil) }
+	for _, c := range []struct {
+		typ          string
+		scale        int64
+		below, above *big.Int
+	}{
+		{"Int8", 0, big.NewInt(129), big.NewInt(128)},
+		{"UInt64", 0, big.NewInt(1), power(2, 64)},
+		{"Int256", 0, new(big.Int).Add(power(2, 255), big.NewInt(1)), power(2, 255)},
+		{"Decimal(9, 2)", 2, power(10, 9), power(10, 9)},
+		{"Decimal(76, 30)", 30, power(10, 76), power(10, 76)},
+	} {
+		want, rest := new(big.Int).QuoRem(new(big.Int).Mul(exact.Num(), power(10, c.scale)), exact.Denom(), new(big.Int))
+		outcome := Stored
+		switch {
+		case want.Cmp(c.above) >= 0:
+			outcome, want = Clamped, want.Sub(c.above, big.NewInt(1))
+		case want.Sign() < 0 && want.CmpAbs(c.below) >= 0:
+			outcome, want = Clamped, want.Sub(big.NewInt(1), c.below)
+		case c.scale == 0 && rest.Sign() != 0:
+			outcome = Wrong
+		}
+		b, o := convert(t, c.typ, text)
+		require.Equal(t, outcome, o, c.typ)
+		if slices.Reverse(b); o != Wrong {
+			require.Equal(t, want.Mod(want, power(256, int64(len(b)))).FillBytes(make([]byte, len(b))), b, c.typ)
+		}
+	}
+}
+
+func checkFloats(t *testing.T, text string, exact *big.Rat) {
+	b, o := convert(t, "Float64", text)
+	want, _ := exact.Float64()
+	require.Equal(t, math.IsInf(want, 0), o == Clamped)
+	require.Zero(t, max(min(want, math.MaxFloat64), -math.MaxFloat64)-math.Float64frombits(binary.LittleEndian.Uint64(b)))
+	b, o = convert(t, "Float32", text)
+	narrow, _ := exact.Float32()
+	require.Equal(t, math.IsInf(float64(narrow), 0), o == Clamped)
+	require.Zero(t, max(min(narrow, math.MaxFloat32), -math.MaxFloat32)-math.Float32frombits(binary.LittleEndian.Uint32(b)))
+}
+
+func checkTimes(t *testing.T, text string) {
+	got, ok := when.Parse(text)
+	// A space in front keeps the text off the fast path.
+	slow, slowOK := when.Parse(" " + text)
+	require.True(t, len(text) > 100 || (ok == slowOK && (!ok || got == slow)), "the paths differ: %v, %v", got, slow)
+	for _, layout := range []string{time.RFC3339, time.RFC1123Z, time.ANSIC, time.DateTime, "02/Jan/2006:15:04:05 -0700"} {
+		want, err := time.ParseInLocation(layout, text, time.UTC)
+		_, offset := want.Zone()
+		if err == nil && (ok || (want.Format(layout) == text && want.Year() > 0 && max(offset, -offset) < when.Day)) {
+			require.True(t, ok, layout)
+			require.Equal(t, want.UTC(), time.Unix(got.Seconds, int64(got.Nanos)).UTC(), layout)
+		}
+	}
+	if layouts, err := when.NewLayouts(text); err == nil {
+		layouts.Parse(text)
+	}
+}
+
+// FuzzText gives the same text to every parser of scalars, and of types.
+func FuzzText(f *testing.F) {
+	for _, seed := range []string{
+		"0", "-128", "1.5", "42.000", "1e2", "-0.001", " +007. ", "18446744073709551616", "9999999.995", "3.4028235677973366e38", "1e400", "1e-400",
+		strings.Repeat("9", 77), "1" + strings.Repeat("0", 900) + "e-890", "NaN", "-inf", "1900000000.123", "20310203", "-838:59:59.5",
+		"2031-02-03T04:05:06.789+05:30", "Mon, 03 Feb 2031 04:05:06 -0700", "03/Feb/2031:04:05:06 +0100", "Mon Feb  3 04:05:06 2031", "%d/%m/%Y",
+		"6ba7b810-9dad-11d1-80b4-00c04fd430c8", "::ffff:1.2.3.4", "Map(String, Tuple(`a b` Enum8('x\\'' = 1), c JSON(d Date, SKIP e)))",
+	} {
+		f.Add(seed)
+	}
+	number := regexp.MustCompile(`^ *[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?(\d+))? *$`)
+	f.Fuzz(func(t *testing.T, text string) {
+		match := number.FindStringSubmatch(text)
+		require.Equal(t, match != nil, new(numeral).parse(text))
+		if match != nil && len(match[3]) <= 4 {
+			exact, ok := new(big.Rat).SetString(strings.TrimSpace(text))
+			require.True(t, ok)
+			checkExact(t, text, exact)
+			checkFloats(t, text, exact)
+		}
+		checkTimes(t, text)
+		for _, typ := range []string{"Int128", "BFloat16", "Bool", "UUID", "IPv4", "IPv6", "Date", "DateTime64(9)", "Time64(3)", "Enum8('a' = -1)"} {
+			convert(t, typ, text)
+		}
+		if made, err := Compile(text, Times{}); err == nil {
+			col := made.Make()
+			col.AppendZero()
+			require.Equal(t, 1, col.Len())
+		}
+	})
+}

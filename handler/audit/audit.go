@@ -45,7 +45,7 @@ type Target interface {
 	DryRun(ctx context.Context, table *handler.Table, block *coerce.Block) ([]coerce.Origin, error)
 	// Rows hands over the position of each row in a range, in any order, from reads
 	// that see every acknowledged insert. Row is 0 in a table without _row.
-	Rows(ctx context.Context, traits Traits, r offsets.Range, each func(offset int64, row uint32)) error
+	Rows(ctx context.Context, r offsets.Range, each func(offset int64, row uint32)) error
 	// Count returns the number of rows in the table.
 	Count(ctx context.Context) (int64, error)
 }
@@ -53,13 +53,12 @@ type Target interface {
 // Traits say how far a table's rows can testify.
 type Traits struct {
 	// Blind says why the rows do not tell their partitions and offsets, as a clause
-	// ("it has no column _offset"). It is empty when they do.
+	// ("it does not store _offset"). It is empty when they do.
 	Blind string
 	// HasTopic says that the table stores _topic.
 	HasTopic bool
-	// Replacing says that rows with one key count once, and Overwrites that the key
-	// lets one record's row replace another's.
-	Replacing, Overwrites bool
+	// Overwrites says that one record's row may replace another's.
+	Overwrites bool
 	// Expires says that a TTL deletes rows.
 	Expires bool
 }
@@ -158,7 +157,7 @@ func (r *run) prepare(ctx context.Context, request Request) ([]scope, error) {
 
 func (r *run) noteTraits(state *offsets.State) {
 	if t := &r.traits; t.Blind == "" && !t.HasTopic && len(topicsOf(state.Partitions)) > 1 {
-		t.Blind = "it has no column _topic, and the pipeline loads several topics"
+		t.Blind = "it does not store _topic, and the pipeline loads several topics"
 	}
 	switch {
 	case r.traits.Blind != "":

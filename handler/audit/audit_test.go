@@ -134,7 +134,7 @@ func (t target) DryRun(_ context.Context, _ *handler.Table, block *coerce.Block)
 	return origins, nil
 }
 
-func (t target) Rows(_ context.Context, _ audit.Traits, r offsets.Range, each func(int64, uint32)) error {
+func (t target) Rows(_ context.Context, r offsets.Range, each func(int64, uint32)) error {
 	err := t.before("rows")
 	for _, row := range t.rows {
 		if r.Start <= row.Offset && row.Offset < r.End {

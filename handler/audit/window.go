@@ -71,7 +71,7 @@ func (r *run) readStored(ctx context.Context, w *window) error {
 	if err != nil || r.traits.Blind != "" {
 		return err
 	}
-	return r.Target.Rows(ctx, r.traits, w.Range, func(offset int64, row uint32) { w.at(offset).found.add(row) })
+	return r.Target.Rows(ctx, w.Range, func(offset int64, row uint32) { w.at(offset).found.add(row) })
 }
 
 // foresee fills in what Kafka's records should have become.

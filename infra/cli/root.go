@@ -63,6 +63,7 @@ func (s *session) addCommands(root *cobra.Command) {
 		s.statusCommand(),
 		s.historyCommand(),
 		s.deadLettersCommand(),
+		s.auditCommand(),
 	)
 
 	group("Steer",

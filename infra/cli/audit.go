@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sluice/handler"
+	"sluice/handler/audit"
+	"sluice/infra/app"
+	"sluice/infra/config"
+	"sluice/offsets"
+)
+
+func (s *session) auditCommand() *cobra.Command {
+	var from, to string
+	var partitions []string
+	cmd := &cobra.Command{
+		Use:   "audit",
+		Short: "Compare the table and the dead letters with Kafka, offset by offset",
+		Long: `Read again all that the pipeline has passed and Kafka still has, and check that
+each record is in the table once, or in the dead letters, or was skipped on
+purpose. List what is missing or repeated, and exit 3 on any difference.
+
+It writes nothing, and is safe while workers run. It needs the workers' settings,
+and says what it could not check. A TIME is RFC 3339, a date, epoch seconds or
+milliseconds, or a span back from now (36h, 7d).`,
+		Example: `  sluice audit
+  sluice audit --from 24h
+  sluice audit --from 2031-05-01 --to 2031-05-02 --partition orders/3 --json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			request, err := auditRequest(from, to, partitions, time.Now())
+			if err != nil {
+				return err
+			}
+			return s.once(cmd.Context(), config.ToLoad(), func(p *app.Pipeline) error {
+				auditor := audit.Auditor{
+					Pipeline: p.Options.Pipeline, Codec: p.Codec,
+					Kafka: p.Kafka, Store: p.Store, Target: p.DB.Audited(), DeadLetters: p.DeadLetters,
+					Runtime: p.Runtime, Log: p.Log, Patience: p.Patience,
+				}
+				report, err := auditor.Run(cmd.Context(), request)
+				if err != nil {
+					return err
+				}
+				return s.reportAudit(&report)
+			})
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&from, "from", "earliest", "start at this `TIME`")
+	flags.StringVar(&to, "to", "latest", "end before this `TIME`")
+	flags.StringSliceVar(&partitions, "partition", nil, "check only this `TOPIC/NUMBER` (may be repeated)")
+	return cmd
+}
+
+func auditRequest(from, to string, partitions []string, now time.Time) (request audit.Request, err error) {
+	if request.From, err = handler.ParsePoint(from); err != nil {
+		return request, usageError("--from: %w", err)
+	}
+	if request.To, err = handler.ParsePoint(to); err != nil {
+		return request, usageError("--to: %w", err)
+	}
+	timed := request.From.Kind == handler.AtTime && request.To.Kind == handler.AtTime
+	if request.From.Kind == handler.Latest || request.To.Kind == handler.Earliest ||
+		timed && !request.From.Time(now).Before(request.To.Time(now)) {
+		return request, usageError("--from %s is not before --to %s, so there would be nothing to check", from, to)
+	}
+	for _, text := range partitions {
+		topic, number, _ := strings.Cut(text, "/")
+		partition, err := strconv.ParseInt(number, 10, 32)
+		if err != nil {
+			return request, usageError("--partition is %q, but must be a topic and a number, such as orders/3", text)
+		}
+		request.Partitions = append(request.Partitions, offsets.Key{Topic: topic, Partition: int32(partition)})
+	}
+	return request, nil
+}
+
+func (s *session) reportAudit(report *audit.Report) error {
+	if err := s.report(report, func(p *page) { drawAudit(p, report) }); err != nil || !report.Differs() {
+		return err
+	}
+	return decideError{fmt.Errorf("%s differs from Kafka: %s missing, %s repeated, %s unexpected. Nothing was changed",
+		report.Table, count(report.Missing.Count, "record"), number(report.Repeated.Count), number(report.Unexpected.Count))}
+}
+
+func drawAudit(p *page, r *audit.Report) {
+	p.line("Pipeline %q: %s at %s, which should give %s in %s.",
+		r.Pipeline, count(r.Records, "record"), count(r.Checked.Count, "offset"), count(r.Rows, "row"), r.Table)
+	var rows [][]string
+	tally := func(what string, n int64) {
+		if n > 0 {
+			rows = append(rows, []string{what, number(n)})
+		}
+	}
+	tally("in the table, once", r.InTable)
+	tally("in the dead letters", r.DeadLettered)
+	tally("filtered by the transform", r.Filtered)
+	tally("tombstones and empty messages", r.Empty)
+	tally("unverified", r.Unverified)
+	tally("in the table, and since compacted away in Kafka", r.Compacted)
+	p.table("  ", rows)
+
+	list := func(heading string, set audit.Offsets) {
+		p.ranges(heading, set.Ranges)
+		if len(set.Ranges) == audit.MaxRanges {
+			p.line("  Those are the first %s, of %s in all.", count(audit.MaxRanges, "range"), count(set.Count, "offset"))
+		}
+	}
+	list("Missing", r.Missing)
+	list("Repeated", r.Repeated)
+	list("Unexpected, with rows where there should be none", r.Unexpected)
+	list("Not checked, because a reset or resolve skipped them", r.Skipped)
+	list("Not checked, because Kafka no longer has them", r.Gone)
+	list("Not checked, because they are being loaded again", r.InFlight)
+	for _, sentence := range r.Limits {
+		p.line("%s", sentence)
+	}
+	if r.TableRows != nil {
+		p.line("The table holds %s in all, which includes any from other ranges or writers.", count(*r.TableRows, "row"))
+	}
+	switch {
+	case r.Differs():
+	case r.Checked.Count == 0:
+		p.line("There was nothing to check.")
+	case len(r.Limits) > 0:
+		p.line("No difference in what could be checked.")
+	default:
+		p.line("No difference.")
+	}
+}

@@ -53,7 +53,7 @@ func Functions() []string { return slices.Sorted(maps.Keys(functions())) }
 
 func functionReader(name Rule, t keyType) (reader, error) {
 	f, known := functions()[string(name)]
-	word := t.is(integer, boolean, date, dateTime, enum, ipv4)
+	word := t.is(integer, boolean, date, dateTime, ipv4)
 	switch {
 	case !known:
 		return nil, fmt.Errorf("this build does not know the rule %q. Upgrade sluice on this worker", name)
@@ -61,7 +61,7 @@ func functionReader(name Rule, t keyType) (reader, error) {
 		return func(v []byte) uint64 { return f.ofWord(t.extended(v)) }, nil
 	case f.ofBytes == nil, t.is(other), f.textOnly && !t.is(text, fixedText):
 		return nil, fmt.Errorf("%s of a %s is not supported", name, t.name)
-	case f.ofWord != nil && (word || t.is(float)):
+	case f.ofWord != nil && (word || t.is(float, enum)):
 		return func(v []byte) uint64 { return f.ofWord(padded(v)) }, nil
 	default:
 		return f.ofBytes, nil

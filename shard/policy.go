@@ -103,10 +103,18 @@ func speller(t keyType) func(scratch, value []byte) []byte {
 			return netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(s, uint32(padded(v))))).AppendTo(s)
 		}
 	case ipv6:
-		return func(s, v []byte) []byte { return netip.AddrFrom16([16]byte(v)).AppendTo(s) }
+		return spellIPv6
 	default:
 		return nil
 	}
+}
+
+// spellIPv6 differs from Go in one form: six zero groups are followed by an IPv4 address.
+func spellIPv6(scratch, v []byte) []byte {
+	if zeros := len(v) - len(bytes.TrimLeft(v, "\x00")); zeros/2 == 6 {
+		return netip.AddrFrom4([4]byte(v[12:])).AppendTo(append(scratch, "::"...))
+	}
+	return netip.AddrFrom16([16]byte(v)).AppendTo(scratch)
 }
 
 var enumMember = regexp.MustCompile(`'((?:[^'\\]|\\.)*)'\s*=\s*(-?\d+)`)

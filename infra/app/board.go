@@ -3,6 +3,8 @@ package app
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -27,6 +29,8 @@ type Board struct {
 	base   *Pipeline
 	all    bool
 	others map[clickhouse.Home]*Pipeline
+	// defined are those that Include added. They have Kafka clients of their own.
+	defined []*Pipeline
 }
 
 // Board reads this pipeline alone, or all that have state beside it. They
@@ -47,7 +51,9 @@ func (b *Board) Look(ctx context.Context) ([]status.Status, error) {
 	group.SetLimit(looksAtOnce)
 	for i, pipeline := range pipelines {
 		viewer := pipeline.Viewer()
-		if brokers.Kafka != nil {
+		if pipeline.Kafka != nil {
+			viewer.Kafka = &hastyKafka{Kafka: pipeline.Kafka}
+		} else if brokers.Kafka != nil {
 			viewer.Kafka = brokers
 		}
 		group.Go(func() (err error) {
@@ -66,6 +72,9 @@ func (b *Board) pipelines(ctx context.Context) ([]*Pipeline, error) {
 	if err != nil {
 		return nil, err
 	}
+	homes = slices.DeleteFunc(homes, func(home clickhouse.Home) bool {
+		return slices.ContainsFunc(b.defined, func(p *Pipeline) bool { return p.Options.Pipeline == home.Pipeline })
+	})
 	pipelines := make([]*Pipeline, len(homes))
 	for i, home := range homes {
 		if b.others[home] == nil {
@@ -76,7 +85,7 @@ func (b *Board) pipelines(ctx context.Context) ([]*Pipeline, error) {
 		}
 		pipelines[i] = b.others[home]
 	}
-	return pipelines, nil
+	return slices.Concat(b.defined, pipelines), nil
 }
 
 func (b *Board) settingsOf(home clickhouse.Home) *config.Settings {
@@ -93,7 +102,7 @@ func (b *Board) settingsOf(home clickhouse.Home) *config.Settings {
 
 // Close ends the connections that the board made. The base pipeline stays open.
 func (b *Board) Close() {
-	for _, pipeline := range b.others {
+	for _, pipeline := range slices.AppendSeq(b.defined, maps.Values(b.others)) {
 		pipeline.Close()
 	}
 }

@@ -179,7 +179,11 @@ func (d *Definitions) pick(set definitions.Set, needs config.Needs) (config.Sour
 	case found:
 		return d.sources(p)
 	}
-	sources, err := d.sources(set.Shared())
+	shared := set.Shared()
+	if _, oneTarget := shared.Settings[dsnSetting]; !oneTarget && len(set) > 0 && slices.Equal(needs, config.ToList()) {
+		shared = set[set.Names()[0]].Connection()
+	}
+	sources, err := d.sources(shared)
 	switch {
 	case name == "" && !d.base.Has("TABLE") && err == nil && sources.Meets(needs):
 		return sources, nil

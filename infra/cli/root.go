@@ -77,6 +77,7 @@ func (s *session) addCommands(root *cobra.Command) {
 	group("Many pipelines",
 		s.applyCommand(),
 		s.pipelinesCommand(),
+		s.importCommand(),
 	)
 	root.AddCommand(s.versionCommand(), s.completionCommand(), settingsTopic())
 }

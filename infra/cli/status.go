@@ -42,7 +42,7 @@ exits 0 whatever it finds.`,
 			if !watch {
 				every = 0
 			}
-			return s.onState(cmd.Context(), config.Needs{"CLICKHOUSE_DSN"}, func(p *app.Pipeline) error {
+			return s.onState(cmd.Context(), config.ToList(), func(p *app.Pipeline) error {
 				return s.status(cmd.Context(), p, all || p.Options.Pipeline == "", every)
 			})
 		},
@@ -57,6 +57,9 @@ exits 0 whatever it finds.`,
 func (s *session) status(ctx context.Context, p *app.Pipeline, all bool, every time.Duration) error {
 	board := p.Board(all)
 	defer board.Close()
+	if err := board.Include(ctx, s.sources); err != nil {
+		return err
+	}
 	if every == 0 {
 		statuses, err := app.Patiently(ctx, func() ([]status.Status, error) { return board.Look(ctx) })
 		if err != nil {

@@ -33,6 +33,8 @@ type parser struct {
 	sections map[string]map[string]block
 	// size counts the bytes of the pipelines, with all that they take from elsewhere.
 	size int
+	// copied counts the bytes that were joined from lists and maps.
+	copied int
 }
 
 // block is a map of settings.

@@ -85,10 +85,12 @@ pipelines:
   b:
     <<: [*common]
     table: {topic}
+    column_constants: {Region: 'eu,north', n: 010}
 `)
 	require.Equal(t, map[string]string{
 		"BATCH_ROWS": "010", "TABLE": "no", "TOPICS": "1e3,0x1F", "START_GROUP": "1.10", "CLICKHOUSE_DSN": "{file: /dsn}",
 	}, spelled(set["2031-01-01"]))
+	require.Equal(t, "Region='eu,north',n=010", set["b"].Settings["COLUMN_CONSTANTS"].Text)
 	require.Equal(t, "{topic}", set["b"].Settings["TABLE"].Text)
 	require.Equal(t, "😀", parse(t, `{"version":1,"pipelines":{"a":{"table":"\ud83d\ude00"}}}`)["a"].Settings["TABLE"].Text)
 }
@@ -161,7 +163,7 @@ func TestLimits(t *testing.T) {
 	for text, want := range map[string]string{
 		strings.Repeat(" ", definitions.MaxBytes+1):                                 "larger than 4 MiB",
 		merges + "pipelines: {a: *a14}":                                             "more than 250000 entries",
-		long + "pipelines: {a: {topics: [" + strings.Repeat("*long,", 9999) + "]}}": "topics passes 4 MiB",
+		long + "pipelines: {a: {topics: [" + strings.Repeat("*long,", 9999) + "]}}": "pass 4 MiB at topics",
 		long + "defaults: {table: *long}\npipelines: {a: , b: , c: , d: , e: }":     "the pipelines pass 4 MiB",
 		"version: 1\npipelines: " + strings.Repeat("[", 100_000):                    "depth",
 	} {

@@ -7,6 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"sluice/coerce"
 	"sluice/infra/config"
 )
 
@@ -71,6 +72,8 @@ func (p *parser) setting(e entry, prefix string) (name string, v Value, ok bool)
 		v.File = p.text(e.value, e.key)
 	case s.Secret:
 		v = p.secret(e, s)
+	case s.IsByColumn() && e.value.Kind == yaml.MappingNode:
+		v.Text = p.byColumn(e)
 	case s.Kind() == "list":
 		v.Text = p.joined(e)
 	default:
@@ -94,6 +97,27 @@ func (p *parser) plain(e entry) string {
 	return p.text(e.value, e.key)
 }
 
+// byColumn gives a map of columns as its variable would hold it.
+func (p *parser) byColumn(e entry) string {
+	values := coerce.ByColumn{}
+	for _, member := range p.members(e.value, e.key) {
+		values[member.key] = p.text(member.value, e.key+"."+member.key)
+		if !p.fits(e, len(member.key)+len(values[member.key])) {
+			return ""
+		}
+	}
+	return values.String()
+}
+
+// fits counts text that is copied, which aliases can make far more than the file has.
+func (p *parser) fits(e entry, size int) bool {
+	if p.copied <= MaxBytes && p.copied+size > MaxBytes {
+		p.add(e.at, "with aliases spelled out, the lists and maps pass 4 MiB at %s", e.key)
+	}
+	p.copied += size
+	return p.copied <= MaxBytes
+}
+
 var braces = regexp.MustCompile(`\{[^{}]*\}`)
 
 // joined gives a list as its variable would hold it.
@@ -102,11 +126,9 @@ func (p *parser) joined(e entry) string {
 		return p.plain(e)
 	}
 	var items []string
-	size := 0
 	for _, node := range p.items(e.value) {
 		item := p.text(node, "an item of "+e.key)
-		if size += len(item); size > MaxBytes {
-			p.add(e.at, "with aliases spelled out, %s passes 4 MiB", e.key)
+		if !p.fits(e, len(item)) {
 			return ""
 		}
 		if strings.Contains(braces.ReplaceAllString(item, ""), ",") {

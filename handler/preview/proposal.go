@@ -1,0 +1,43 @@
+package preview
+
+import (
+	"slices"
+	"strings"
+
+	"sluice/coerce"
+)
+
+// Proposal is a table that would hold a sample, and keep the promise.
+type Proposal struct {
+	// Columns are the messages' fields, and then those that sluice fills.
+	Columns []coerce.Column
+	// Time is the column to sort and partition by. It is empty where no time is in
+	// every message, and the table is then sorted by Position.
+	Time     string
+	Position []string
+}
+
+// propose returns nil where the sample shows no field.
+func (p *Preview) propose(records []coerce.Record) (*Proposal, error) {
+	columns, err := p.Codec.Propose(records)
+	if err != nil || len(records) == 0 || len(columns) == 0 && !p.Raw {
+		return nil, err
+	}
+	if p.Raw {
+		columns = []coerce.Column{{Name: "_content", Type: "String"}, {Name: "_key", Type: "String"}, {Name: "_headers", Type: "Map(String, String)"}}
+	}
+	proposal := &Proposal{Position: []string{"_topic", "_partition", "_offset"}}
+	if i := slices.IndexFunc(columns, func(c coerce.Column) bool { return strings.HasPrefix(c.Type, "Date") }); i >= 0 {
+		proposal.Time = columns[i].Name
+	}
+	// With these, a batch that is in doubt is settled by looking in the table.
+	proposal.Columns = append(columns,
+		coerce.Column{Name: "_topic", Type: "LowCardinality(String)"},
+		coerce.Column{Name: "_partition", Type: "Int32"},
+		coerce.Column{Name: "_offset", Type: "Int64"},
+		coerce.Column{Name: "_row", Type: "UInt32"},
+		coerce.Column{Name: "_batch", Type: "UInt64"},
+		coerce.Column{Name: "_timestamp", Type: "DateTime64(3, 'UTC')"},
+	)
+	return proposal, nil
+}

@@ -91,7 +91,7 @@ func transportError(address *url.URL, err error) error {
 		return wrong("%s: %w; name its authority in SLUICE_SCHEMA_REGISTRY_TLS_CA", shown(address), err)
 	}
 	// crypto/tls gives the peer's alerts this name, and has no exported type for them.
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate") {
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" && !strings.Contains(alert.Err.Error(), "internal error") {
 		return wrong("%s refused the handshake (%w); check SLUICE_SCHEMA_REGISTRY_TLS_CERT and SLUICE_SCHEMA_REGISTRY_TLS_KEY", shown(address), err)
 	}
 	if errors.Is(err, http.ErrSchemeMismatch) {

@@ -56,6 +56,7 @@ func (s *session) addCommands(root *cobra.Command) {
 		s.redriveCommand(),
 	)
 	group("Set up",
+		s.previewCommand(),
 		s.doctorCommand(),
 	)
 

@@ -1,0 +1,40 @@
+package app
+
+import (
+	"context"
+
+	"sluice/handler/preview"
+	"sluice/infra/clickhouse"
+	"sluice/infra/config"
+	"sluice/infra/formats"
+	"sluice/infra/kafka"
+)
+
+// Preview reports on a sample of the topics. It needs no ClickHouse, and no table.
+func (p *Process) Preview(ctx context.Context, settings *config.Settings, req preview.Request) (preview.Report, error) {
+	codec, err := formats.Open(ctx, settings.Format, settings.Values, p.Log)
+	if err != nil {
+		return preview.Report{}, err
+	}
+	client, err := kafka.Open(settings.Kafka, p.ClientID, p.Log)
+	if err != nil {
+		return preview.Report{}, err
+	}
+	defer client.Close()
+	job := preview.Preview{
+		Topics: settings.Options.Topics, Group: settings.Options.Group, Kafka: client,
+		Codec: codec, Raw: settings.Format.Format == formats.Raw, Now: p.Runtime.Now(),
+	}
+	if settings.Options.StartGroup != "" {
+		job.Group = settings.Options.StartGroup
+	}
+	if settings.ClickHouse.DSN != "" {
+		db, err := clickhouse.Open(settings.ClickHouse, settings.Options.Pipeline, p.Log)
+		if err != nil {
+			return preview.Report{}, err
+		}
+		defer db.Close()
+		job.Server = db.Preview()
+	}
+	return job.Run(ctx, req)
+}

@@ -11,6 +11,8 @@ import (
 	"sluice/coerce"
 )
 
+const century = 100 * 365 * 24 * time.Hour
+
 // annotated is a primitive or a fixed.
 type annotated interface {
 	hamba.LogicalTypeSchema
@@ -25,7 +27,7 @@ func withLogicalType(p *plan, s annotated) *plan {
 	switch {
 	case p.op == opInt || p.op == opLong:
 		if op, unit, found := timeType(name); found {
-			p.op, p.scale = op, int64(unit)
+			p.op, p.unit = op, unit
 		}
 	case p.op != opBytes:
 	case name == "decimal":
@@ -52,13 +54,13 @@ func logicalName(s annotated) string {
 	return name
 }
 
-func decimalScale(s annotated) int64 {
+func decimalScale(s annotated) int {
 	if decimal, ok := s.Logical().(*hamba.DecimalLogicalSchema); ok {
-		return int64(decimal.Scale())
+		return decimal.Scale()
 	}
 	// The precision is missing or too small, which does not change the value.
 	scale, _ := s.Prop("scale").(float64)
-	return int64(min(max(scale, math.MinInt32), math.MaxInt32))
+	return int(min(max(scale, math.MinInt32), math.MaxInt32))
 }
 
 func timeType(name string) (_ op, unit time.Duration, found bool) {
@@ -67,9 +69,9 @@ func timeType(name string) (_ op, unit time.Duration, found bool) {
 		return opDate, 0, true
 	case "time-millis", "io.debezium.time.Time", "org.apache.kafka.connect.data.Time":
 		return opTime, time.Millisecond, true
-	case "time-micros", "io.debezium.time.MicroTime":
+	case "time-micros", "io.debezium.time.MicroTime", "io.debezium.time.MicroDuration":
 		return opTime, time.Microsecond, true
-	case "io.debezium.time.NanoTime":
+	case "io.debezium.time.NanoTime", "io.debezium.time.NanoDuration":
 		return opTime, time.Nanosecond, true
 	case "timestamp-millis", "org.apache.kafka.connect.data.Timestamp":
 		return opInstant, time.Millisecond, true
@@ -93,16 +95,16 @@ func (r *reader) logical(p *plan, w *coerce.Writer) {
 		w.Date(r.long())
 	case opTime:
 		n := r.long()
-		if n > math.MaxInt64/p.scale || n < math.MinInt64/p.scale {
+		if most := int64(century / p.unit); n > most || n < -most {
 			r.fail("a time of day is centuries long")
 		}
-		w.TimeOfDay(n * p.scale)
+		w.TimeOfDayIn(p.unit, n)
 	case opInstant:
-		w.Instant(split(r.long(), p.scale))
+		w.InstantIn(p.unit, r.long())
 	case opWallTime:
-		w.WallTime(split(r.long(), p.scale))
+		w.WallTimeIn(p.unit, r.long())
 	case opDecimal:
-		w.Decimal(r.bytes(p.size), int(p.scale))
+		w.Decimal(r.bytes(p.size), p.scale)
 	case opBigDecimal:
 		inner := reader{data: r.bytes(-1)}
 		unscaled := inner.bytes(-1)
@@ -118,11 +120,6 @@ func (r *reader) logical(p *plan, w *coerce.Writer) {
 		r.duration(w)
 	default:
 	}
-}
-
-func split(n, unit int64) (seconds, nanos int64) {
-	perSecond := int64(time.Second) / unit
-	return n / perSecond, n % perSecond * unit
 }
 
 func writeUUID(b []byte, w *coerce.Writer) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/goccy/go-json"
 	hamba "github.com/hamba/avro/v2"
@@ -48,8 +49,9 @@ type plan struct {
 	op op
 	// size is the length of a fixed, or -1 where a length comes first.
 	size int
-	// scale is a decimal's scale, or the nanoseconds in a time's unit.
-	scale int64
+	// scale is a decimal's, and unit a time's.
+	scale int
+	unit  time.Duration
 	// names are a record's fields, or an enum's symbols.
 	names []string
 	// parts are a record's fields, a union's branches, or the items of an array or map.

@@ -186,5 +186,6 @@ func (r *reader) row(m *message, data []byte, w *coerce.Writer) error {
 	if err := r.fields(m, notes); err != nil {
 		return err
 	}
+	w.Unknown(r.unknown)
 	return w.EndRow()
 }

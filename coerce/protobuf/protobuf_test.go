@@ -143,6 +143,12 @@ func TestRejects(t *testing.T) {
 	}
 }
 
+func TestUnknownFieldsAreCounted(t *testing.T) {
+	tb := table(t, proto3(`map<string, P> v = 1;`), "", "v", "pad")
+	tb.Text(t, join(number(98, 1), sized(1, number(3, 1), sized(2, text(99, "a")))))
+	require.Equal(t, 3, tb.Builder.Result().UnknownFields)
+}
+
 func TestFraming(t *testing.T) {
 	source, one := proto3(`int32 v = 1;`), number(1, 7)
 	varint, fixed := table(t, source, protobuf.Varint, "v"), table(t, source, protobuf.Fixed64, "v")

@@ -1,7 +1,8 @@
 // Package raw is the format that does not look into a message.
 //
 // Each record is one row, of the columns that sluice fills: _content, _key,
-// _headers and the position hold its bytes as they are.
+// _headers and the position hold its bytes as they are. In a table without
+// _content, the one column that takes a field holds the message.
 package raw
 
 import "sluice/coerce"
@@ -13,11 +14,20 @@ type Format struct{}
 func (Format) Fingerprint() string { return "raw" }
 
 // NewDecoder implements coerce.Format.
-func (Format) NewDecoder([]string) coerce.Decoder { return decoder{} }
+func (Format) NewDecoder(fields []string) coerce.Decoder { return decoder{fields} }
 
-type decoder struct{}
+type decoder struct{ fields []string }
 
-func (decoder) Decode(_ *coerce.Record, w *coerce.Writer) error { return w.BareRow() }
-
-// DecodeKey leaves a tombstone's key unread too.
-func (decoder) DecodeKey(*coerce.Record, *coerce.Writer) error { return nil }
+func (d decoder) Decode(record *coerce.Record, w *coerce.Writer) error {
+	switch {
+	case len(d.fields) == 0 || w.KeepsContent():
+		return w.BareRow()
+	case len(d.fields) > 1:
+		return coerce.Rejectf(coerce.NoMatch, "no column is known to take the raw message; add one named _content, "+
+			"or name one in SLUICE_COLUMN_PATHS, as in %s=_content", d.fields[0])
+	}
+	w.BeginRow()
+	w.Key(d.fields[0])
+	w.String(record.Value)
+	return w.EndRow()
+}

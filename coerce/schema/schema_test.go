@@ -85,6 +85,46 @@ func TestTheCacheIsBounded(t *testing.T) {
 	require.Equal(t, schema.CacheSize+2, s.fetches)
 }
 
+func TestKeysOfTombstones(t *testing.T) {
+	tb := formattest.New(t, avro.NewRegistered(&source{}), coerce.Options{Tombstones: coerce.KeepTombstones}, "v1", "_key")
+	for key, want := range map[string]string{
+		string(prefixed(1, "\x06")): "3",
+		"plain":                     "∅",
+		`{"v1":4}`:                  "4",
+		// Kafka's LongSerializer wrote these two.
+		"\x00\x00\x00\x00\x00\x00\x00\x09": "∅",
+		"\x00\x00\x00\x00\x01\x00\x00\x09": "∅",
+	} {
+		rows, reject := tb.Decode(t, coerce.Record{Key: []byte(key)})
+		require.Nil(t, reject)
+		require.Equal(t, [][]string{{want, key}}, rows)
+	}
+	_, reject := tb.Decode(t, coerce.Record{Key: prefixed(8, "\x06")})
+	require.Contains(t, reject.Reason, "schema 8")
+}
+
+// FuzzIDs wants no crash, and the same result twice, wherever an id may be.
+func FuzzIDs(f *testing.F) {
+	f.Add(prefixed(1, "\x06"), []byte(nil), []byte(nil))
+	f.Add([]byte{6}, prefixed(2, ""), prefixed(1, `{"v1":1}`))
+	options := coerce.Options{Tombstones: coerce.KeepTombstones}
+	tables := []*formattest.Table{
+		formattest.New(f, avro.NewRegistered(&source{}), options, "v1", "v2"),
+		formattest.New(f, schema.JSON{Format: json.Format{}}, options, "v1", "v2"),
+	}
+	f.Fuzz(func(t *testing.T, value, id, key []byte) {
+		headers := []coerce.Header{header(id), {Key: []byte(schema.KeyHeader), Value: id}}
+		for _, tb := range tables {
+			for _, record := range []coerce.Record{{Value: value, Headers: headers}, {Key: key, Headers: headers}} {
+				rows, reject := tb.Decode(t, record)
+				rowsAgain, rejectAgain := tb.Decode(t, record)
+				require.Equal(t, rows, rowsAgain)
+				require.Equal(t, reject, rejectAgain)
+			}
+		}
+	})
+}
+
 func TestJSONWithOrWithoutThePrefix(t *testing.T) {
 	tb := formattest.New(t, schema.JSON{Format: json.Format{}}, coerce.Options{}, "a")
 	require.Equal(t, "1", tb.Text(t, []byte(`{"a":1}`)))

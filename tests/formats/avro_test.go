@@ -130,6 +130,39 @@ func TestARegistryThatIsDownIsWaitedFor(t *testing.T) {
 	require.Empty(t, p.deadLetters(t))
 }
 
+func TestAvroTimesAsNumbers(t *testing.T) {
+	t.Parallel()
+	r := newRegistry(t)
+	p := newPipeline(t, "at Int64, day Int32", testbed.Settings{"FORMAT": "avro", "SCHEMA_REGISTRY_URL": r.url})
+	p.topic.Produce(t, serialize(t, orders(t, r), newOrder(1, 30)))
+	p.run(t)
+	require.Equal(t, []string{"1935817689123456|22405"}, p.rows(t, "SELECT * FROM events"))
+}
+
+type eventKey struct {
+	ID int64 `avro:"id"`
+}
+
+type change struct {
+	After event  `avro:"after"`
+	Op    string `avro:"op"`
+}
+
+func TestDebeziumInAvroWithTombstones(t *testing.T) {
+	t.Parallel()
+	r := newRegistry(t)
+	p := newPipeline(t, "id UInt64, note String, _version UInt64, _deleted UInt8",
+		testbed.Settings{"FORMAT": "avro", "SCHEMA_REGISTRY_URL": r.url, "ENVELOPE": "debezium", "TOMBSTONES": "keep"})
+	created := serialize(t, avroSerializer(t, r, serde.ValueSerde, false), &change{event{7, "new"}, "c"})
+	keys := avroSerializer(t, r, serde.KeySerde, false)
+	prefixed := serialize(t, keys, &eventKey{7})
+	keys.SchemaIDSerializer = serde.HeaderSchemaIDSerializer
+	headed := serialize(t, keys, &eventKey{8})
+	p.topic.Produce(t, created, &testbed.Record{Key: prefixed.Value}, &testbed.Record{Key: headed.Value, Headers: headed.Headers})
+	p.run(t)
+	require.Equal(t, []string{"7|new|0|0", "7||1|1", "8||2|1"}, p.rows(t, "SELECT * FROM events ORDER BY _version"))
+}
+
 func TestAvroFromAFile(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "buyer.avsc")

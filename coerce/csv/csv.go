@@ -137,7 +137,10 @@ func (d *decoder) rows(names []string, header []byte, w *coerce.Writer) error {
 }
 
 func (d *decoder) row(names []string, w *coerce.Writer) error {
-	if !slices.ContainsFunc(d.cells, func(c cell) bool { return c.quoted || len(c.text) > 0 }) {
+	if only := d.cells[0]; len(d.cells) == 1 && len(names) > 1 && !only.quoted && len(bytes.TrimSpace(only.text)) == 0 {
+		return nil // A line of spaces is blank, unless it can be a whole row.
+	}
+	if !slices.ContainsFunc(d.cells, cell.isSet) {
 		switch d.format.emptyRows {
 		case EmptyReject:
 			return d.lineError("has only empty fields; set SLUICE_CSV_EMPTY_ROWS to skip or keep")
@@ -152,6 +155,9 @@ func (d *decoder) row(names []string, w *coerce.Writer) error {
 	w.BeginRow()
 	for i := range d.cells {
 		if !named(names[i]) {
+			if names[i] == "" && d.cells[i].isSet() {
+				w.Unknown(1)
+			}
 			continue
 		}
 		if w.Key(names[i]); d.cells[i].null {

@@ -65,6 +65,8 @@ func TestRows(t *testing.T) {
 		"header found":        {message: "Note, ID ,name\nx,1,a", want: "1|a|x"},
 		"header of some":      {message: "name,id\na,1", want: "1|a|∅"},
 		"header repeated":     {message: "\ufeffid,name\n1,a\n\ufeffid,name\n2,b", want: "1|a|∅; 2|b|∅"},
+		"header with a gap":   {message: "id,name,\n1,a,", want: "1|a|∅"},
+		"a line of spaces":    {options: options{ShortRows: true}, message: "1,a,x\n \t \n", want: "1|a|x"},
 		"header alone":        {message: "id,name,note\n", want: ""},
 		"a value like a name": {message: "1,name,x", want: "1|name|x"},
 		"header with others":  {options: options{Header: csv.HeaderNames}, message: ",id,size,\n0,1,9,", want: "1|∅|∅"},

@@ -28,8 +28,15 @@ func (d *decoder) isHeader() (bool, error) {
 	case d.countKnown(d.cells[:min(len(d.cells), 3)]) == 0:
 		return false, nil
 	}
+	// An index column, or a delimiter at the end of each line, has no name.
+	nameless := 0
+	for _, c := range d.cells {
+		if len(c.text) == 0 {
+			nameless++
+		}
+	}
 	switch known := d.countKnown(d.cells); {
-	case known == len(d.cells) && known > 1:
+	case known+nameless == len(d.cells) && known > max(nameless, 1):
 		return true, nil
 	case 2*known > len(d.cells):
 		return false, d.lineError("may be a header, since it names columns; set SLUICE_CSV_HEADER to true or false")

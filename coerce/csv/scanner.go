@@ -20,6 +20,8 @@ type cell struct {
 	quoted, null bool
 }
 
+func (c cell) isSet() bool { return c.quoted || len(c.text) > 0 }
+
 // scanner cuts text into lines and cells.
 type scanner struct {
 	*dialect

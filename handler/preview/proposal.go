@@ -9,6 +9,8 @@ import (
 
 // Proposal is a table that would hold a sample, and keep the promise.
 type Proposal struct {
+	// Name is made from the topic, for where no table is named.
+	Name string
 	// Columns are the messages' fields, and then those that sluice fills.
 	Columns []coerce.Column
 	// Time is the column to sort and partition by. It is empty where no time is in
@@ -26,7 +28,7 @@ func (p *Preview) propose(records []coerce.Record) (*Proposal, error) {
 	if p.Raw {
 		columns = []coerce.Column{{Name: "_content", Type: "String"}, {Name: "_key", Type: "String"}, {Name: "_headers", Type: "Map(String, String)"}}
 	}
-	proposal := &Proposal{Position: []string{"_topic", "_partition", "_offset"}}
+	proposal := &Proposal{Name: strings.NewReplacer(".", "_", "-", "_").Replace(records[0].Topic), Position: []string{"_topic", "_partition", "_offset"}}
 	if i := slices.IndexFunc(columns, func(c coerce.Column) bool { return strings.HasPrefix(c.Type, "Date") }); i >= 0 {
 		proposal.Time = columns[i].Name
 	}

@@ -3,6 +3,7 @@ package formats_test
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -148,5 +149,5 @@ func TestPreviewNeedsNoClickHouse(t *testing.T) {
 	require.Contains(t, p.run(t, "preview").Stdout, "no table to propose")
 	require.Equal(t, 1, testbed.RunSluice(t, p.settings, "preview", "--sql").Code)
 	p.topic.Send(t, `{"n":1}`)
-	require.Contains(t, p.run(t, "preview").Stdout, "CREATE TABLE `"+p.topic.Name+"`")
+	require.Contains(t, p.run(t, "preview").Stdout, "CREATE TABLE `"+strings.ReplaceAll(p.topic.Name, "-", "_")+"`")
 }

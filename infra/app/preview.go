@@ -36,5 +36,5 @@ func (p *Process) Preview(ctx context.Context, settings *config.Settings, req pr
 		defer db.Close()
 		job.Server = db.Preview()
 	}
-	return job.Run(ctx, req)
+	return Patiently(ctx, func() (preview.Report, error) { return job.Run(ctx, req) })
 }

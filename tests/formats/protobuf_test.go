@@ -8,14 +8,12 @@ import (
 	"github.com/bufbuild/protocompile"
 	"github.com/confluentinc/confluent-kafka-go/v2/schemaregistry/serde"
 	"github.com/confluentinc/confluent-kafka-go/v2/schemaregistry/serde/protobuf"
-	generated "github.com/confluentinc/confluent-kafka-go/v2/schemaregistry/test"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
-	"google.golang.org/protobuf/types/dynamicpb"
 
 	"sluice/tests/testbed"
 )
@@ -31,17 +29,24 @@ const (
 	bareRow = `2|2000-01-01 00:00:00.000|\N|NEW|0|\N|\N|[]|{}|[]|[]|\N|\N`
 )
 
-// protoOrder builds a shop.Order from its JSON.
 func protoOrder(t *testing.T, text string) proto.Message {
+	t.Helper()
+	return protoMessage(t, "shop.Order", text)
+}
+
+// protoMessage builds a message from its JSON.
+func protoMessage(t *testing.T, name protoreflect.FullName, text string) proto.Message {
 	t.Helper()
 	linked := protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
 		file, err := protoregistry.GlobalFiles.FindFileByPath(path)
 		return protocompile.SearchResult{Desc: file}, err
 	})
 	compiler := protocompile.Compiler{Resolver: protocompile.CompositeResolver{linked, &protocompile.SourceResolver{ImportPaths: []string{"testdata"}}}}
-	files, err := compiler.Compile(t.Context(), "shop/order.proto")
+	files, err := compiler.Compile(t.Context(), "shop/order.proto", "shop/item.proto")
 	require.NoError(t, err)
-	message := dynamicpb.NewMessage(files[0].Messages().ByName(protoreflect.Name("Order")))
+	kind, err := files.AsResolver().FindMessageByName(name)
+	require.NoError(t, err)
+	message := kind.New().Interface()
 	require.NoError(t, protojson.Unmarshal([]byte(text), message))
 	return message
 }
@@ -69,18 +74,17 @@ func TestProtobufThroughTheRegistry(t *testing.T) {
 	require.Equal(t, []string{"2|out_of_range|deltas", "3|bad_value|day", "4|malformed|"}, p.deadLetters(t))
 }
 
-func TestGeneratedProtobufTypes(t *testing.T) {
+func TestProtobufTypesThatShareATopic(t *testing.T) {
 	t.Parallel()
 	r := newRegistry(t)
-	p := newPipeline(t, "_offset Int64, id String, is_active Bool, `test_messsage.test_sint64` Int64, name String",
-		testbed.Settings{"FORMAT": "protobuf", "SCHEMA_REGISTRY_URL": r.url})
+	p := newPipeline(t, "_offset Int64, id UInt64, text String, sku String", testbed.Settings{"FORMAT": "protobuf", "SCHEMA_REGISTRY_URL": r.url})
 	serializer := protoSerializer(t, r)
 	p.topic.Produce(t,
-		serialize(t, serializer, &generated.DependencyMessage{IsActive: true, TestMesssage: &generated.TestMessage{TestSint64: -5}}),
-		serialize(t, serializer, &generated.NestedMessage_InnerMessage{Id: "inner"}),
-		serialize(t, serializer, &generated.Author{Name: "Ash", Id: 7}))
+		serialize(t, serializer, protoMessage(t, "shop.Refund", `{"id":"7"}`)),
+		serialize(t, serializer, protoMessage(t, "shop.Order.Remark", `{"text":"nested"}`)),
+		serialize(t, serializer, protoMessage(t, "shop.Item", `{"sku":"imported"}`)))
 	p.run(t)
-	require.Equal(t, []string{"0||true|-5|", "1|inner|false|0|", "2|7|false|0|Ash"}, p.rows(t, "SELECT * FROM events ORDER BY _offset"))
+	require.Equal(t, []string{"0|7||", "1|0|nested|", "2|0||imported"}, p.rows(t, "SELECT * FROM events ORDER BY _offset"))
 }
 
 func TestSeveralProtobufMessagesInARecord(t *testing.T) {

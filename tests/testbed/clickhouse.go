@@ -145,6 +145,9 @@ func usersXML(users []User) string {
 }
 
 func clustersXML(clusters map[string][][]string) string {
+	if len(clusters) == 0 {
+		return "" // An empty element would hide one in ClickHouseOptions.XML.
+	}
 	var xml strings.Builder
 	for name, shards := range clusters {
 		fmt.Fprintf(&xml, "<%s>", name)

@@ -36,7 +36,7 @@ func (a archive) during(period status.Period) string {
 
 // history is the FROM and WHERE of the entries that match.
 func (a archive) history(filter status.Filter) string {
-	sql := " FROM " + a.db.Own("sluice_history") + " FINAL WHERE " + a.during(filter.Period)
+	sql := " FROM " + a.db.Own(historyTable) + " FINAL WHERE " + a.during(filter.Period)
 	if len(filter.Kinds) > 0 {
 		sql += " AND kind IN (" + list(filter.Kinds, func(kind offsets.EntryKind) string { return Literal(string(kind)) }) + ")"
 	}
@@ -55,7 +55,7 @@ func (a archive) Entries(ctx context.Context, filter status.Filter, limit int) (
 		[read_seconds, decode_seconds, plan_seconds, write_seconds], replayed, attempt, message` +
 		a.history(filter) + " ORDER BY time DESC, id DESC LIMIT " + strconv.Itoa(limit)
 	var entries []offsets.Entry
-	err := a.db.QueryState(ctx, "sluice_history", sql, func(row Row) error {
+	err := a.db.QueryState(ctx, historyTable, sql, func(row Row) error {
 		entry, err := scanEntry(row)
 		entries = append(entries, entry)
 		return err
@@ -99,7 +99,7 @@ func (a archive) Hours(ctx context.Context, filter status.Filter) ([]status.Hour
 		func(kind offsets.EntryKind) string { return "toInt64(countIf(kind = " + Literal(string(kind)) + "))" })
 	sql := "SELECT toStartOfHour(time) AS hour, " + sums + ", " + counts + a.history(filter) + " GROUP BY hour"
 	var hours []status.Hour
-	err := a.db.QueryState(ctx, "sluice_history", sql, func(row Row) error {
+	err := a.db.QueryState(ctx, historyTable, sql, func(row Row) error {
 		var h status.Hour
 		err := row.Scan(&h.Hour, &h.Records, &h.Bytes, &h.Rows, &h.Filtered, &h.Rejected, &h.Empty,
 			&h.ReadSeconds, &h.DecodeSeconds, &h.PlanSeconds, &h.WriteSeconds, &h.Replays, &h.Batches, &h.Errors, &h.Halts, &h.Actions)
@@ -124,9 +124,9 @@ func (a archive) Rejects(ctx context.Context, filter status.RejectFilter) ([]sta
 		"groupArraySorted(%d)((-toUnixTimestamp64Milli(time), toString(topic), `partition`, `offset`, toString(reason), "+
 		"substring(ifNull(value, ''), 1, %d), toInt64(length(ifNull(value, ''))))) AS s "+
 		"FROM %s FINAL WHERE %s GROUP BY cause, `column`) ORDER BY n DESC, cause, `column`",
-		max(filter.Samples, 1), filter.SampleBytes, a.db.Own("sluice_dead_letters"), where)
+		max(filter.Samples, 1), filter.SampleBytes, a.db.Own(lettersTable), where)
 	var groups []status.Rejects
-	err := a.db.QueryState(ctx, "sluice_dead_letters", sql, func(row Row) error {
+	err := a.db.QueryState(ctx, lettersTable, sql, func(row Row) error {
 		group, err := scanRejects(row, filter.Samples)
 		groups = append(groups, group)
 		return err

@@ -11,18 +11,18 @@ type Home struct {
 
 // Pipelines lists the pipelines in the state database, by name.
 func (db *DB) Pipelines(ctx context.Context) ([]Home, error) {
-	return db.pipelinesIn(ctx, db.Own("sluice_offsets"), "")
+	return db.pipelinesIn(ctx, db.Own(offsetsTable), "")
 }
 
 // PipelinesAnywhere lists the pipelines in every database that the user may see.
 func (db *DB) PipelinesAnywhere(ctx context.Context) ([]Home, error) {
-	databases, err := db.firstColumn(ctx, "SELECT database FROM system.tables WHERE name = 'sluice_offsets' ORDER BY database")
+	databases, err := db.firstColumn(ctx, "SELECT database FROM system.tables WHERE name = "+Literal(offsetsTable)+" ORDER BY database")
 	if err != nil {
 		return nil, err
 	}
 	var homes []Home
 	for _, database := range databases {
-		found, err := db.pipelinesIn(ctx, tableName{database, "sluice_offsets"}.sql(), database)
+		found, err := db.pipelinesIn(ctx, tableName{database, offsetsTable}.sql(), database)
 		if err != nil {
 			return nil, err
 		}
@@ -42,7 +42,7 @@ func (db *DB) pipelinesIn(ctx context.Context, table, database string) ([]Home, 
 
 func (db *DB) firstColumn(ctx context.Context, sql string) ([]string, error) {
 	var values []string
-	err := db.QueryState(ctx, "sluice_offsets", sql, func(row Row) error {
+	err := db.QueryState(ctx, offsetsTable, sql, func(row Row) error {
 		values = append(values, "")
 		return row.Scan(&values[len(values)-1])
 	})

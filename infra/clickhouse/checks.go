@@ -105,8 +105,7 @@ func (sh *shape) check() []Finding {
 }
 
 func (sh *shape) checkVersion(r *report) {
-	var year, month int
-	if _, err := fmt.Sscanf(sh.peer.version, "%d.%d", &year, &month); err != nil || year < 24 || year == 24 && month < 8 {
+	if sh.peer.before(24, 8) {
 		r.add("version", Unsafe, "", "ClickHouse at %s is version %s, whose tokens do not hold through views: upgrade it to 24.8 or later", sh.address, sh.peer.version)
 	}
 	r.pass("version", "ClickHouse %s", sh.peer.version)

@@ -201,6 +201,9 @@ func (p *pipe) insert(ctx context.Context, in fencedInsert) (ack handler.Ack, se
 	case err != nil && g.open:
 		return handler.Ack{}, sent, final{err}
 	}
+	// 26.7 counts each duplicate twice. So the count is exact for none and for all,
+	// and may be too high in between.
+	ack.Duplicates = min(ack.Duplicates, max(ack.Blocks, 1))
 	return ack, sent, err
 }
 

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -45,6 +46,13 @@ func (p peer) accepted(all settings) settings {
 		return !known || s.locked
 	})
 	return out
+}
+
+// before says that the server is older than a feature release.
+func (p peer) before(year, month int) bool {
+	var y, m int
+	_, _ = fmt.Sscanf(p.version, "%d.%d", &y, &m)
+	return y < year || y == year && m < month
 }
 
 func (p peer) cloud() bool { return p.settings["cloud_mode"].value == "1" }

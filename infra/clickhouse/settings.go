@@ -129,9 +129,16 @@ func lenient() settings {
 	}
 }
 
-// strict makes a transform throw where it would wrap a value around. A user's own
-// setting wins over it.
-func strict() settings { return settings{"date_time_overflow_behavior": "throw"} }
+// strict keeps the server from changing a value without a word. A user's own
+// setting wins over these.
+func strict() settings {
+	return settings{
+		"date_time_overflow_behavior": "throw",
+		// In a JSON column, the text "2031-02-30" would become the date 2031-03-02.
+		"input_format_try_infer_dates":     "0",
+		"input_format_try_infer_datetimes": "0",
+	}
+}
 
 // occasional names the other settings that are sent, or looked at, somewhere.
 func occasional() settings {

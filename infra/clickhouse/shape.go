@@ -229,7 +229,8 @@ func (sh *shape) identify(ctx context.Context, s *session) error {
 }
 
 // windowID changes when a table's tokens no longer match those that a replay
-// brings. The tokens in a view's target hold the UUIDs of the views on the way.
+// brings. The tokens in a view's target name the views on the way: by their UUIDs
+// in 24.8, while in 26.7 they outlast a view that is dropped and created again.
 func (sh *shape) windowID(t *table) string {
 	ids := []string{cmp.Or(t.group, t.uuid)}
 	seen := map[*table]bool{}
@@ -238,7 +239,10 @@ func (sh *shape) windowID(t *table) string {
 			for _, view := range source.readers {
 				if view.into == todo[0] && !seen[view] {
 					seen[view] = true
-					ids, todo = append(ids, view.name.String(), view.uuid), append(todo, source)
+					ids, todo = append(ids, view.name.String()), append(todo, source)
+					if sh.peer.before(26, 7) {
+						ids = append(ids, view.uuid)
+					}
 				}
 			}
 		}

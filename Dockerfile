@@ -27,6 +27,29 @@ COPY packaging/rootfs.sh /usr/local/bin/
 COPY --from=build /out/sluice /out/
 RUN rootfs.sh /rootfs /out/sluice
 
+# The bundled librdkafka has no GSSAPI, and Debian's is too old, so the kerberos image builds one.
+FROM golang:1.26-bookworm AS kerberos-build
+RUN apt-get update && apt-get install -y --no-install-recommends libcurl4-openssl-dev libsasl2-dev libssl-dev libzstd-dev zlib1g-dev
+ADD https://github.com/confluentinc/librdkafka.git#v2.14.1 /librdkafka
+WORKDIR /librdkafka
+RUN ./configure --enable-gssapi --enable-ssl --enable-curl --enable-zlib --enable-zstd --disable-lz4-ext --enable-strip \
+    && make -j"$(nproc)" libs \
+    && make install
+WORKDIR /src
+COPY . .
+ARG VERSION=unversioned
+RUN --mount=type=cache,target=/go/pkg/mod --mount=type=cache,target=/root/.cache/go-build \
+    make kerberos VERSION="$VERSION"
+
+FROM debian:bookworm-slim AS kerberos-files
+RUN apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        ca-certificates krb5-user libcurl4 libsasl2-modules-gssapi-mit tzdata \
+    && rm -rf /var/lib/apt/lists/* \
+    && echo 'sluice:x:65532:65532::/nonexistent:/nonexistent' >>/etc/passwd
+COPY --from=kerberos-build /usr/local/lib/librdkafka.so.1 /usr/local/lib/
+COPY --from=kerberos-build /src/bin/sluice-kerberos /usr/bin/sluice
+
 FROM scratch AS base
 ARG VERSION=unversioned
 LABEL org.opencontainers.image.title=sluice \
@@ -40,5 +63,9 @@ ENV SLUICE_HTTP_ADDR=:9090
 EXPOSE 9090
 ENTRYPOINT ["/usr/bin/sluice"]
 
+FROM base AS kerberos
+COPY --from=kerberos-files / /
+
+# The last stage is the default.
 FROM base AS sluice
 COPY --from=files /rootfs /

@@ -3,12 +3,13 @@
 # A tag such as v1.2.3, or else the chart's version with the commit after it.
 RELEASE := $(shell sed -n 's/^appVersion: //p' helm/sluice/Chart.yaml)
 VERSION ?= $(or $(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/null | sed 's/^v//'),$(RELEASE)-g$(or $(shell git rev-parse --short HEAD 2>/dev/null),unknown))
-LDFLAGS = -ldflags '-s -w -X main.version=$(VERSION)'
+STAMP = -s -w -X main.version=$(VERSION)
 TRIMPATH ?= -trimpath
 DIST ?= dist
 ARCHIVE = sluice-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
 TAGS = $(shell sed -n 's/^  build-tags: \[\(.*\)\]/\1/p' .golangci.yml | tr -d ' ')
+RDKAFKA_DIR = $(shell pkg-config --variable=libdir rdkafka)
 FUZZTIME ?= 30s
 RUNS ?= 1000000
 
@@ -18,7 +19,7 @@ GO_TEST = go test -race -count=1 -timeout 30m
 
 ##@ Try it
 
-.PHONY: help demo build
+.PHONY: help demo build kerberos
 help: ## List the targets.
 	@awk -F ':.*## ' '/^##@/ {print "\n" substr($$0, 5)} /^[a-z-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' Makefile
 
@@ -26,7 +27,11 @@ demo: ## Load sample events on local servers, kill the worker, and show each row
 	go run ./tests/demo $(ARGS)
 
 build: ## Build bin/sluice.
-	go build $(LDFLAGS) -o bin/sluice .
+	go build -ldflags '$(STAMP)' -o bin/sluice .
+
+kerberos: ## Build bin/sluice-kerberos. Needs pkg-config to find librdkafka 2.14 or later, with GSSAPI.
+	pkg-config --print-errors --exists 'rdkafka >= 2.14'
+	go build -tags dynamic -ldflags '$(STAMP) -r $(RDKAFKA_DIR)' -o bin/sluice-kerberos .
 
 ##@ Test it (these need Go, a C compiler, and Docker or npm; ARGS adds flags)
 
@@ -53,7 +58,7 @@ fuzz: ## Run each fuzz target for FUZZTIME.
 
 ##@ Checks that need more tools
 
-.PHONY: lint check-chart check-scaling check-monitoring check-image check-dist check-docker
+.PHONY: lint check-chart check-scaling check-monitoring check-image check-dist check-kerberos check-docker
 lint: ## Lint all code. Needs golangci-lint, actionlint and shellcheck.
 	go vet -tags $(TAGS) ./...
 	golangci-lint run
@@ -76,6 +81,10 @@ check-image: ## Run the binary among only the image's files. Needs root on Debia
 check-dist: ## Run the binaries that make dist and go install give. Needs helm.
 	$(GO_TEST) -tags dist -run '^TestDist' $(ARGS) ./tests/ship
 
+check-kerberos: kerberos ## Log in to a real broker through a real KDC. Needs MIT Kerberos's server too.
+	bin/sluice-kerberos version
+	$(GO_TEST) -tags dynamic,kerberos -ldflags '-r $(RDKAFKA_DIR)' -run Kerberos $(ARGS) ./tests/security
+
 check-docker: ## Run the tests of each package that has some for Docker alone.
 	$(GO_TEST) -tags docker $(ARGS) $$(grep -rl --include='*_test.go' '^//go:build docker' . | xargs -n1 dirname | sort -u)
 
@@ -87,7 +96,7 @@ docs: ## Write docs/settings.md and the list of frozen names from the code.
 
 dist: ## Put an archive with licences, the chart and checksums in dist/. Needs helm.
 	rm -rf '$(DIST)/$(ARCHIVE)'
-	go build $(TRIMPATH) $(LDFLAGS) -o '$(DIST)/$(ARCHIVE)/sluice' .
+	go build $(TRIMPATH) -ldflags '$(STAMP)' -o '$(DIST)/$(ARCHIVE)/sluice' .
 	cp -R LICENSE README.md docs '$(DIST)/$(ARCHIVE)/'
 	packaging/licences.sh '$(DIST)/$(ARCHIVE)/licences'
 	tar -C '$(DIST)' -czf '$(DIST)/$(ARCHIVE).tar.gz' '$(ARCHIVE)'

@@ -62,8 +62,8 @@ type keda struct {
 	topics  map[string]*testbed.Topic
 
 	running []*testbed.Process
-	// started counts all jobs, and peak the most that ran at once.
-	started, peak int
+	// peak is the most jobs that ran at once.
+	peak int
 }
 
 func newKEDA(t *testing.T, release manifest, topics ...*testbed.Topic) *keda {
@@ -125,7 +125,7 @@ func (k *keda) poll() {
 		}
 		require.Zero(k.t, job.Wait(k.t).Code, job.Stderr())
 	}
-	for wanted := k.wanted(); len(running) < wanted; k.started++ {
+	for wanted := k.wanted(); len(running) < wanted; {
 		job, _ := startPod(k.t, k.release)
 		running = append(running, job)
 	}

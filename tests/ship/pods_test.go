@@ -5,6 +5,7 @@ package ship
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -80,17 +81,21 @@ func TestPodsFixAStartOfLatestAtOnce(t *testing.T) {
 func TestPodsAreReplacedOnABusyTopic(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 2)
-	k := newKEDA(t, j.release(t, "scaledjob", tree{
-		"scaledJob": tree{"idleExitSeconds": 600, "maxRuntimeSeconds": 3}, "keda": tree{"maxWorkers": 1},
-	}), j.topic)
-	testbed.Eventually(t, "a job's successor", func() bool {
-		j.send(t, 50)
-		k.poll()
-		return k.started > 1
-	})
-	k.settle()
-	j.requireEachOnce(t)
+	// On a slow machine a job's time can pass before it has begun, so the next gets more.
+	for seconds, loaded := 3, false; !loaded; seconds *= 2 {
+		job, _ := startPod(t, j.release(t, "scaledjob", tree{"scaledJob": tree{"idleExitSeconds": 600, "maxRuntimeSeconds": seconds}}))
+		testbed.Eventually(t, "the job to end", func() bool {
+			j.send(t, 50)
+			return job.Exited()
+		})
+		if !strings.Contains(job.Stderr(), "before loading could begin") {
+			require.Zero(t, job.Wait(t).Code)
+			loaded = j.db.Int(t, "SELECT count() FROM events") > 0
+		}
+	}
 	j.requireNothingPending(t)
+	newKEDA(t, j.release(t, "scaledjob", nil), j.topic).settle()
+	j.requireEachOnce(t)
 }
 
 func TestPodsWithNoPartitionLeave(t *testing.T) {
@@ -112,7 +117,7 @@ func TestPodsWithNoPartitionLeave(t *testing.T) {
 func TestPodsOfADeploymentAnswerTheirProbes(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 2)
-	definitions := fmt.Sprintf("pipelines:\n  events:\n    topics: [%s]\n    table: %s\n", j.topic.Name, j.table())
+	definitions := fmt.Sprintf("version: 1\npipelines:\n  events:\n    topics: [%s]\n    table: %s\n", j.topic.Name, j.table())
 	for _, more := range []tree{nil, {"definitions": definitions, "settings": tree{"TOPICS": nil, "TABLE": nil}}} {
 		release := j.release(t, "deployment", more)
 		j.send(t, 100)

@@ -103,9 +103,9 @@ func TestEveryBuildTagIsLinted(t *testing.T) {
 			Tags []string `yaml:"build-tags"`
 		}
 	}
-	known := append(readYAML[lintConfig](t, root+"/.golangci.yml").Run.Tags,
-		// These choose between variants of one piece of code.
-		"linux", "darwin", "unix", "amd64", "arm64", "purego", "race", "dynamic", "cgo")
+	known := readYAML[lintConfig](t, root+"/.golangci.yml").Run.Tags
+	// These choose between variants of one piece of code.
+	known = append(known, "linux", "darwin", "unix", "amd64", "arm64", "purego", "race", "dynamic", "cgo")
 	require.NoError(t, filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(path) != ".go" {
 			return err

@@ -25,7 +25,7 @@ const treeSource = `syntax = "proto3";
 		int32 a = 1; sint64 b = 2; uint32 c = 3; fixed64 d = 4; optional sint32 e = 5; string s = 6; bytes raw = 7; E kind = 8;
 		repeated int64 list = 9; repeated sfixed32 wide = 10; Tree child = 11; repeated Tree kids = 12;
 		map<string, Tree> named = 13; map<int32, bool> flags = 14;
-		oneof choice { uint64 n = 15; Tree other = 16; }
+		oneof choice { uint64 n = 15; Tree other = 16; } string far = 17;
 	}`
 
 // expected spells a message that the library has read, as its JSON text would parse.
@@ -77,7 +77,7 @@ func expectedValue(f protoreflect.FieldDescriptor, v protoreflect.Value) any {
 // FuzzAgainstLibrary wants each message that is loaded to hold what the library
 // reads in it, and all that the library writes to be loaded.
 func FuzzAgainstLibrary(f *testing.F) {
-	leaf := join(number(1, -1), number(2, 3), text(6, "é"), text(7, "\xff"), number(8, 4), sized(9, []byte{1, 2}), number(9, 3), text(10, "abcd"))
+	leaf := join(number(1, -1), number(2, 3), text(6, "é"), text(7, "\xff"), number(8, 4), sized(9, []byte{1, 2}), number(9, 3), text(10, "abcd"), text(17, "far"))
 	f.Add(leaf)
 	f.Add(join(sized(11, leaf), sized(11, number(5, 0)), sized(12, leaf), sized(13, text(1, "k"), sized(2, leaf)), sized(13, text(1, "k")),
 		sized(14, number(1, 2), number(2, 1)), sized(16, leaf), number(15, 1)))

@@ -13,7 +13,8 @@ import (
 	"sluice/coerce/schema"
 )
 
-// denseNumbers is how many field numbers are looked up in a slice.
+// denseNumbers is how many field numbers are looked up in a slice. Their tags take
+// two bytes at most.
 const denseNumbers = 512
 
 // message is the plan for one type of message. Recursive types give a cycle.
@@ -39,6 +40,8 @@ type field struct {
 	oneof    int
 	repeated bool
 	required bool
+	// plainText says that the field is a single string, in no oneof.
+	plainText bool
 	// nullable says that a field that is absent is null. Any other has the value
 	// in absent, or the text in absentText.
 	nullable   bool
@@ -104,6 +107,7 @@ func (c compiler) field(d protoreflect.FieldDescriptor) field {
 	if oneof := d.ContainingOneof(); oneof != nil {
 		f.oneof = oneof.Index()
 	}
+	f.plainText = f.kind == protoreflect.StringKind && !f.repeated && f.oneof < 0
 	inEntry := d.ContainingMessage().IsMapEntry()
 	f.nullable = d.HasPresence() && !inEntry && (!d.HasDefault() || f.oneof >= 0)
 	if d.Message() != nil {

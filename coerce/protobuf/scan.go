@@ -2,6 +2,7 @@ package protobuf
 
 import (
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -54,9 +55,9 @@ func (r *reader) scan(m *message, at int32, merge bool) (frame, error) {
 	if r.depth++; r.depth > 3*coerce.MaxDepth {
 		return f, value.TooDeep()
 	}
-	for range len(m.fields) + m.oneofs {
-		r.slots = append(r.slots, slot{})
-	}
+	n := len(m.fields) + m.oneofs
+	r.slots = slices.Grow(r.slots, n)[:f.slots+n]
+	clear(r.slots[f.slots:])
 	for ; at != 0; at = r.occurrences[at].next {
 		part := r.occurrences[at]
 		if err := r.scanPart(m, r.slots[f.slots:], int(part.from), int(part.to)); err != nil || !merge {
@@ -74,6 +75,9 @@ func (r *reader) release(f frame) {
 func (r *reader) scanPart(m *message, slots []slot, at, end int) error {
 	data := r.data[:end]
 	for at < end {
+		if at = r.scanTexts(m, slots, data, at); at == end {
+			break
+		}
 		tag, n := varint(data[at:])
 		if n < 0 || tag>>3 == 0 || tag>>3 > uint64(protowire.MaxValidNumber) {
 			return malformed(m, "byte %d starts no field", at)
@@ -98,11 +102,35 @@ func (r *reader) scanPart(m *message, slots []slot, at, end int) error {
 		if f.oneof >= 0 {
 			choose(slots, len(m.fields)+f.oneof, i)
 		}
-		if err := r.note(f, &slots[i], o); err != nil {
+		if err := r.note(f, &slots[i], &o); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// scanTexts is a short cut through the commonest fields: short, single strings that
+// come for the first time. It returns the place of the first field that is not one.
+func (r *reader) scanTexts(m *message, slots []slot, data []byte, at int) int {
+	noted := r.occurrences
+	for at+2 < len(data) {
+		tag, from := int(data[at]), at+2
+		if tag >= 0x80 {
+			tag, from = tag&0x7f|int(data[at+1])<<7, at+3
+		}
+		size := int(data[from-1])
+		if tag&7 != int(protowire.BytesType) || tag>>3 >= len(m.dense) || size >= 0x80 || from+size > len(data) {
+			break
+		}
+		i := m.dense[tag>>3] - 1
+		if i < 0 || !m.fields[i].plainText || slots[i].first != 0 {
+			break
+		}
+		at, slots[i] = from+size, slot{int32(len(noted)), int32(len(noted))}
+		noted = append(noted, occurrence{from: uint32(from), to: uint32(at)})
+	}
+	r.occurrences = noted
+	return at
 }
 
 // choose makes a field its oneof's choice, and forgets an earlier one.
@@ -113,7 +141,7 @@ func choose(slots []slot, oneof, field int) {
 	slots[oneof].first = int32(field + 1)
 }
 
-func (r *reader) note(f *field, s *slot, o occurrence) error {
+func (r *reader) note(f *field, s *slot, o *occurrence) error {
 	at := int32(len(r.occurrences))
 	switch {
 	case at > maxOccurrences:
@@ -123,10 +151,10 @@ func (r *reader) note(f *field, s *slot, o occurrence) error {
 	case f.repeated || f.message != nil:
 		r.occurrences[s.last].next = at
 	default:
-		r.occurrences[s.last] = o // The last of a single value wins.
+		r.occurrences[s.last] = *o // The last of a single value wins.
 		return nil
 	}
-	r.occurrences, s.last = append(r.occurrences, o), at
+	r.occurrences, s.last = append(r.occurrences, occurrence{bits: o.bits, from: o.from, to: o.to, packed: o.packed}), at
 	return nil
 }
 

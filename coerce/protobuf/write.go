@@ -17,8 +17,12 @@ import (
 // fields writes every field of a message that was scanned, absent or not.
 func (r *reader) fields(m *message, notes frame) error {
 	for i := range m.fields {
-		r.w.Key(m.fields[i].name)
-		if err := r.field(m, notes, i); err != nil {
+		f := &m.fields[i]
+		r.w.Key(f.name)
+		if at := r.slots[notes.slots+i].first; at != 0 && f.plainText {
+			o := &r.occurrences[at]
+			r.w.String(r.data[o.from:o.to])
+		} else if err := r.field(m, notes, i); err != nil {
 			return err
 		}
 	}

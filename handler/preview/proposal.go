@@ -29,7 +29,8 @@ func (p *Preview) propose(records []coerce.Record) (*Proposal, error) {
 		columns = []coerce.Column{{Name: "_content", Type: "String"}, {Name: "_key", Type: "String"}, {Name: "_headers", Type: "Map(String, String)"}}
 	}
 	proposal := &Proposal{Name: strings.NewReplacer(".", "_", "-", "_").Replace(records[0].Topic), Position: []string{"_topic", "_partition", "_offset"}}
-	if i := slices.IndexFunc(columns, func(c coerce.Column) bool { return strings.HasPrefix(c.Type, "Date") }); i >= 0 {
+	// A plain date is as likely a birthday, which would give a table partition for each month of a century.
+	if i := slices.IndexFunc(columns, func(c coerce.Column) bool { return strings.HasPrefix(c.Type, "DateTime") }); i >= 0 {
 		proposal.Time = columns[i].Name
 	}
 	// With these, a batch that is in doubt is settled by looking in the table.

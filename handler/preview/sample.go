@@ -15,6 +15,9 @@ import (
 // MaxSampleBytes ends a sample of large messages early.
 const MaxSampleBytes = 64 << 20
 
+// recordOverhead is about what a record takes beside its bytes.
+const recordOverhead = 128
+
 var errFull = errors.New("the sample is full")
 
 // sample reads an even share of each partition, and returns it oldest first.
@@ -27,7 +30,8 @@ func (p *Preview) sample(ctx context.Context, req Request) ([]coerce.Record, err
 	size := 0
 	keep := func(read []coerce.Record) error {
 		for i := range read {
-			records, size = append(records, read[i].Clone()), size+read[i].Size()
+			records, size = append(records, read[i].Clone()), size+read[i].Size()+recordOverhead
+			// Going backwards, the records that are wanted are the last of a range.
 			if size >= MaxSampleBytes || len(records) == req.Sample && !req.backwards() {
 				return errFull
 			}

@@ -12,7 +12,7 @@ import (
 )
 
 // mostPreviewed bounds a preview's sample, which is held in memory.
-const mostPreviewed = 1_000_000
+const mostPreviewed = 100_000
 
 type previewFlags struct {
 	request   preview.Request

@@ -119,7 +119,7 @@ func TestTheProposedTableLoadsItsSample(t *testing.T) {
 	}{
 		"json": {
 			text(`{"id":1,"at":"2031-05-06T07:08:09Z","index":{"k":[1]},"a b`+"`"+`; DROP":"x"}`, `{"id":2,"at":"2031-06-06T07:08:09Z","late":0.5}`),
-			"id + 1, toMonth(at), `a b\\`; DROP`", []string{"2|5|x", "3|6|"}, "PARTITION BY toYYYYMM(`at`)",
+			"id + 1, toMonth(at), `a b\\`; DROP`", []string{"2|5|x", `3|6|\N`}, "PARTITION BY toYYYYMM(`at`)",
 		},
 		"csv":      {text("id,name\n1,Ash\n2,Elm\n"), "id + 1, name, _row", []string{"2|Ash|0", "3|Elm|1"}, "ORDER BY (`_topic`, `_partition`, `_offset`)"},
 		"tsv":      {text("1\tAsh", "2\tElm"), "c1 + 1, c2", []string{"2|Ash", "3|Elm"}, "`c2`"},

@@ -26,13 +26,20 @@ type Revision struct {
 func definitionsSchema() OwnTable {
 	return OwnTable{
 		Name: definitionsTable,
-		Columns: `revision UInt64, write_id UInt64, applied_at DateTime64(3, 'UTC'), applied_by String, summary String, ` +
-			`document String CODEC(ZSTD), ` +
-			`pipelines Array(Tuple(name String, settings String)) ALIAS JSONExtractKeysAndValuesRaw(document, 'pipelines')`,
+		Columns: `
+    revision UInt64,
+    write_id UInt64,
+    applied_at DateTime64(3, 'UTC'),
+    applied_by String,
+    summary String,
+    document String CODEC(ZSTD),
+    pipelines Array(Tuple(name String, settings String)) ALIAS JSONExtractKeysAndValuesRaw(document, 'pipelines')
+`,
 		Version: "applied_at",
 		OrderBy: "revision, write_id",
 		Comment: "The definitions of pipelines, with a row for each revision. Change them with sluice apply.",
 		Format:  1,
+		Tokens:  true,
 	}
 }
 
@@ -86,7 +93,11 @@ func (db *DB) AddRevision(ctx context.Context, r Revision) (bool, error) {
 	sql := fmt.Sprintf("INSERT INTO %[1]s (revision, write_id, applied_at, applied_by, summary, document) "+
 		"SELECT %[2]d, %[3]d, now64(3), %[4]s, %[5]s, %[6]s WHERE (SELECT count() FROM %[1]s WHERE revision >= %[2]d) = 0",
 		db.Own(definitionsTable), r.Number, r.WriteID, Literal(r.By), Literal(r.Summary), Literal(r.Document))
-	if err := db.ExecState(ctx, sql); err != nil {
+	err := db.state.use(ctx, func(s *session, h *home) error {
+		// No pipeline's name holds a NUL, so this register is none of theirs.
+		return s.swap(ctx, h.replication, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql)
+	})
+	if err != nil {
 		return false, err
 	}
 	found, err := db.revisions(ctx, "''", fmt.Sprint("revision = ", r.Number), 1)

@@ -34,13 +34,22 @@ func isConnectionFailure(code rd.ErrorCode) bool {
 	return code == rd.ErrTransport || code == rd.ErrResolve || code == rd.ErrSsl || code == rd.ErrAuthentication
 }
 
+// explainSettings gives a next step to librdkafka's refusal to start.
+func explainSettings(text string) error {
+	if strings.Contains(text, "ssl.key.pem") {
+		return misconfigured("the client's key cannot be used: check SLUICE_KAFKA_TLS_KEY_PASSWORD. librdkafka says: %s", text)
+	}
+	return misconfigured("librdkafka refuses the Kafka settings, among which are the SLUICE_RDKAFKA_ ones: %s", text)
+}
+
 // certificateRefused is in OpenSSL's text for any fault of the broker's certificate.
 const certificateRefused = "certificate verify failed"
 
 // explainConnection gives a type and a likely cause to a failure to connect.
 // librdkafka has one code for a refusal and for a connection that broke during
-// the handshake, so only its text can tell them apart.
-func explainConnection(code rd.ErrorCode, text string) error {
+// the handshake, so only its text can tell them apart. proven says that the
+// settings have worked before.
+func explainConnection(code rd.ErrorCode, text string, proven bool) error {
 	has := func(parts ...string) bool {
 		for _, part := range parts {
 			if strings.Contains(text, part) {
@@ -58,13 +67,15 @@ func explainConnection(code rd.ErrorCode, text string) error {
 	case code != rd.ErrAuthentication:
 	case has("Unsupported SASL mechanism"):
 		cause = "the broker does not offer this way to log in: check SLUICE_KAFKA_SASL_MECHANISM"
+	case has("Request not valid in current SASL state") && proven:
+		// A broker also says this to a second login within one second.
 	case has("Request not valid in current SASL state"):
 		cause = "this port takes no login: unset SLUICE_KAFKA_SASL_MECHANISM, or use the broker's SASL port"
 	case has("Local: ", "Disconnected", "Failed to acquire SASL OAUTHBEARER token", "no token available", "Cannot contact any KDC"):
 	case has("GSSAPI"):
 		cause = "Kerberos could not log in to the broker: check SLUICE_KAFKA_KERBEROS_SERVICE, and that the broker's host name is the one in its principal"
 	default:
-		cause = "the broker refused the login: check SLUICE_KAFKA_USERNAME and SLUICE_KAFKA_PASSWORD, or the token's issuer, audience and rights"
+		cause = "the broker refused the login: check SLUICE_KAFKA_USERNAME and SLUICE_KAFKA_PASSWORD, or what the OAuth client or AWS identity is allowed"
 	}
 	if cause == "" {
 		return away(errors.New(text))

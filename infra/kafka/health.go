@@ -65,7 +65,7 @@ func (h *health) observe(ctx context.Context, event rd.Error) {
 			return
 		}
 	}
-	h.failed(explainConnection(event.Code(), text))
+	h.failed(explainConnection(event.Code(), text, h.proven.Load()))
 }
 
 // failed takes note of a *handler.ConfigError or a *handler.AwayError.

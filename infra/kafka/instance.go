@@ -2,13 +2,10 @@ package kafka
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
-	"sluice/handler"
 )
 
 // serveInterval is the longest that an instance's log lines wait.
@@ -24,6 +21,8 @@ type instance struct {
 	// come through lines.
 	native *native
 	lines  chan rd.LogEvent
+	// tokenExpires belongs to whichever goroutine serves the events.
+	tokenExpires time.Time
 
 	// ctx ends when the instance starts to close.
 	ctx     context.Context
@@ -51,7 +50,7 @@ func newInstance[H rd.Handle](c *Client, r role, group string, create func(*rd.C
 	}
 	h, err := create(&config)
 	if err != nil {
-		return nil, h, &handler.ConfigError{Err: fmt.Errorf("librdkafka refuses the Kafka settings: %s", c.logs.hide(err.Error()))}
+		return nil, h, explainSettings(c.logs.hide(err.Error()))
 	}
 	in.handle = h
 	if c.native {
@@ -69,7 +68,8 @@ func (in *instance) serve(event rd.Event) {
 		in.refreshToken()
 	case rd.Error:
 		// A broker refuses a token that has lapsed. The cause is then with its issuer.
-		if event.Code() != rd.ErrAuthentication || !in.client.tokens.failing() {
+		lapsed := in.client.tokens != nil && time.Until(in.tokenExpires) < serveInterval
+		if event.Code() != rd.ErrAuthentication || !lapsed {
 			in.client.health.observe(in.ctx, event)
 		}
 	}
@@ -92,6 +92,7 @@ func (in *instance) refreshToken() {
 	token, err := c.tokens.get(in.ctx)
 	if err == nil {
 		if in.handle.SetOAuthBearerToken(token) == nil {
+			in.tokenExpires = token.Expiration
 			return
 		}
 		// librdkafka's reason may quote the token.

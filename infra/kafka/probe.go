@@ -10,13 +10,12 @@ import (
 	"io"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"sluice/handler"
 )
-
-const probeTimeout = 3 * time.Second
 
 // prober finds out why librdkafka cannot connect. To librdkafka, a port that
 // speaks another protocol looks like a broker that is down, and every fault of a
@@ -50,28 +49,22 @@ func newProber(p properties, k keys) prober {
 
 // ports returns what is wrong with the first brokers, or nil if any may be sound.
 func (p prober) ports(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	findings := make(chan error, len(p.brokers))
 	for _, address := range p.brokers {
 		go func() { findings <- p.port(ctx, address) }()
 	}
-	var refusal, outage error
-	slow := false
+	var err error
 	for range p.brokers {
-		switch err := <-findings; {
-		case err == nil:
-			return nil
-		case errors.As(err, new(*handler.ConfigError)):
-			refusal = err
-		default:
-			outage, slow = err, slow || ctx.Err() != nil
+		if err = <-findings; err == nil || errors.As(err, new(*handler.ConfigError)) {
+			return err
 		}
 	}
-	if refusal != nil || slow {
-		return refusal
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // A slow port says nothing.
 	}
-	return away(outage)
+	return away(err)
 }
 
 // The requests of a probe: each is its key, version, correlation id, empty client
@@ -100,6 +93,7 @@ func (p prober) port(ctx context.Context, address string) error {
 	}
 	reply, err := exchange(ctx, address, p.tls, handshakeRequest)
 	if offered := mechanismName.FindAllString(string(reply), 10); err == nil && len(offered) > 0 {
+		slices.Sort(offered)
 		return misconfigured("the broker at %s wants a login, by %s: set SLUICE_KAFKA_SASL_MECHANISM and its credentials", address, strings.Join(offered, " or "))
 	}
 	return err
@@ -138,7 +132,7 @@ var failedBroker = regexp.MustCompile(`(\[[^\]]+\]|[\w.-]+):\d+`)
 // certificate says what is wrong with the certificate that an error's text is
 // about, or returns nil if it cannot tell.
 func (p prober) certificate(ctx context.Context, text string) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	address := failedBroker.FindString(text)
 	host, _, _ := net.SplitHostPort(address)

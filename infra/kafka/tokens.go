@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -16,7 +15,6 @@ type issuer func(context.Context) (value string, expires time.Time, err error)
 type tokens struct {
 	issue      issuer
 	extensions map[string]string
-	failed     atomic.Bool
 
 	// turn is a lock, on what follows, whose wait can be given up.
 	turn       chan struct{}
@@ -52,7 +50,6 @@ func (t *tokens) get(ctx context.Context) (rd.OAuthBearerToken, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	value, expires, err := t.issue(ctx)
-	t.failed.Store(err != nil)
 	if err != nil {
 		return rd.OAuthBearerToken{}, err
 	}
@@ -61,6 +58,3 @@ func (t *tokens) get(ctx context.Context) (rd.OAuthBearerToken, error) {
 	t.freshUntil = time.Now().Add(time.Until(expires) / 2)
 	return t.current, nil
 }
-
-// failing reports whether the last try for a token failed.
-func (t *tokens) failing() bool { return t != nil && t.failed.Load() }

@@ -115,7 +115,7 @@ func (c Config) options() (*chgo.Options, error) {
 		return nil, errors.New("SLUICE_CLICKHOUSE_DSN must have the form " + form)
 	}
 	opt, err := chgo.ParseDSN(dsn)
-	if err != nil || strings.Contains(opt.Auth.Database, "@") {
+	if err != nil || cutInPassword(dsn, opt) {
 		return nil, errors.New("SLUICE_CLICKHOUSE_DSN does not parse as " + form +
 			": check its options, and escape the password for a URL or give it in SLUICE_CLICKHOUSE_PASSWORD")
 	}
@@ -125,6 +125,17 @@ func (c Config) options() (*chgo.Options, error) {
 		opt.Addr[i] = withPort(address, c.secure(opt))
 	}
 	return opt, checkSettings("SLUICE_CLICKHOUSE_DSN's option ", dsnSettings(opt))
+}
+
+// cutInPassword says that a /, ? or # in the password seems to have ended the
+// address early. Part of the password would then be taken, and shown, for a name.
+func cutInPassword(dsn string, opt *chgo.Options) bool {
+	for name, value := range dsnSettings(opt) {
+		if strings.Contains(name+value, "@") {
+			return true
+		}
+	}
+	return strings.Contains(dsn, "#") || strings.Contains(opt.Auth.Database, "@")
 }
 
 func (c Config) secure(opt *chgo.Options) bool {

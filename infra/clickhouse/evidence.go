@@ -95,7 +95,7 @@ func (sh *shape) landed(ctx context.Context, s *session, batch *offsets.Batch) (
 	for _, p := range batch.Parts {
 		first, end = min(first, p.Start), max(end, p.End)
 	}
-	sql := fmt.Sprintf("SELECT _part, %s FROM %s WHERE _batch = %d", sh.originSQL(), sh.root.name.sql(), batch.ID)
+	sql := fmt.Sprintf("SELECT %s, %s FROM %s WHERE _batch = %d", sh.root.partSQL(), sh.originSQL(), sh.root.name.sql(), batch.ID)
 	if c, _ := sh.root.columns.find("_offset"); len(batch.Parts) > 0 && integers.MatchString(c.typ) {
 		sql += fmt.Sprintf(" AND _offset >= %d AND _offset < %d", first, end)
 	}

@@ -20,7 +20,7 @@ func serverGrants(p peer) []grant {
 	return grants
 }
 
-// replicaGrants are needed to read a table on a replica that may lag.
+// grants are needed to read a table on a replica that may lag.
 func (r replication) grants(name tableName) []grant {
 	if !r.replicated() {
 		return nil
@@ -39,6 +39,9 @@ func (sh *shape) grants() []grant {
 	grants := append(serverGrants(sh.peer), grant{"INSERT", name, "to load it"}, grant{"SELECT", "system.parts", "to see how much of a window is used"})
 	if sh.noEvidence() == "" {
 		seen := slices.DeleteFunc(append(positionColumns(), "_row"), func(c string) bool { return !sh.stores(c) })
+		if sh.root.path != "" {
+			seen = append(seen, "_part")
+		}
 		grants = append(grants, grant{"SELECT(" + strings.Join(seen, ", ") + ")", name, "to see which rows of a batch have landed"})
 	}
 	if sh.transform != nil || slices.ContainsFunc(sh.root.columns, func(c column) bool { return c.fillable() && c.hasDefault() }) {

@@ -68,6 +68,14 @@ func (r replication) read(ctx context.Context, s *session, name tableName, q que
 	return s.query(ctx, q, each)
 }
 
+// partSQL selects a row's part where confirm needs that, since it takes a grant.
+func (r replication) partSQL() string {
+	if r.path == "" {
+		return "''"
+	}
+	return "_part"
+}
+
 // confirm fails unless Keeper lists the parts. After an insert whose outcome is
 // unknown, a replica shows a part that Keeper may never have taken, until it has
 // found out.

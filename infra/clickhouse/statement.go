@@ -149,8 +149,8 @@ func (st *statement) insertSQL() string {
 // blockTable is the name under which a block goes along with a SELECT.
 const blockTable = "sluice_block"
 
-// dryRunSQL computes every stored column, key and constraint. Its first column is
-// a dummy, and the others are the origin if that is asked for.
+// dryRunSQL computes every stored column, key, index and constraint. Its first
+// column is a dummy, and the others are the origin if that is asked for.
 func (st *statement) dryRunSQL(origin bool) string {
 	var computed []string
 	wanted := slices.DeleteFunc(slices.Clone(st.root.columns), func(c column) bool { return c.kind == "ALIAS" })
@@ -158,6 +158,9 @@ func (st *statement) dryRunSQL(origin bool) string {
 		if expression != "" {
 			computed = append(computed, expression)
 		}
+	}
+	for _, index := range st.root.indexes() {
+		wanted, computed = append(wanted, st.root.columns.usedBy(index)...), append(computed, index)
 	}
 	for _, constraint := range st.root.constraints() {
 		wanted = append(wanted, st.root.columns.usedBy(constraint)...)

@@ -102,8 +102,8 @@ func (st *store) Read(ctx context.Context) (snapshot handler.Snapshot, err error
 func (st *store) scan(ctx context.Context, s *session, h *home, floor uint64) (handler.Snapshot, error) {
 	var snapshot handler.Snapshot
 	parts := map[string]bool{}
-	sql := fmt.Sprintf("SELECT now64(3, 'UTC'), _part, topic, partition, seq, write_id, row_count, version, kind, next_offset, data "+
-		"FROM %s PREWHERE pipeline = %s AND seq >= %d ORDER BY seq DESC LIMIT 1 WITH TIES", st.Own(offsetsTable), Literal(st.pipeline), floor)
+	sql := fmt.Sprintf("SELECT now64(3, 'UTC'), %s, topic, partition, seq, write_id, row_count, version, kind, next_offset, data "+
+		"FROM %s PREWHERE pipeline = %s AND seq >= %d ORDER BY seq DESC LIMIT 1 WITH TIES", h.partSQL(), st.Own(offsetsTable), Literal(st.pipeline), floor)
 	err := st.state.read(ctx, s, h, offsetsTable, query{sql: sql}, func(row Row) error {
 		var r offsets.Row
 		var part string

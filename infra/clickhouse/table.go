@@ -125,6 +125,17 @@ func (t *table) constraints() []string {
 	return out
 }
 
+// indexes lists the expressions of the skipping indexes.
+func (t *table) indexes() []string {
+	var out []string
+	for _, item := range t.definition.inside().items() {
+		if expression, _, _ := item.cut("TYPE"); item.at(0).is("INDEX") && len(expression) > 2 {
+			out = append(out, expression[2:].String())
+		}
+	}
+	return out
+}
+
 // expires says that a TTL may remove or merge rows, or clear one of these columns.
 func (t *table) expires(names []string) bool {
 	_, rules, _ := t.clauses.cut("TTL")

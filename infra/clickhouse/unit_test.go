@@ -1,0 +1,163 @@
+package clickhouse
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/ClickHouse/ch-go"
+	chgo "github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/stretchr/testify/require"
+
+	"sluice/handler"
+)
+
+func TestTarget(t *testing.T) {
+	for _, c := range []struct{ dsn, table, want string }{
+		{"clickhouse://h/db", "events", "db.events"},
+		{"clickhouse://h", " events\n", "default.events"},
+		{"clickhouse://h?database=db", "events", "db.events"},
+		{"clickhouse://h/db", "logs.events", "logs.events"},
+		{"clickhouse://h/db", "logs.`app.access-v1`", "logs.app.access-v1"},
+		{"clickhouse://h/db", "", ""},
+	} {
+		cfg := Config{DSN: c.dsn, Table: c.table}
+		require.NoError(t, cfg.Validate())
+		require.Equal(t, c.want, cfg.Target())
+	}
+}
+
+func TestWrongSettings(t *testing.T) {
+	for want, cfg := range map[string]Config{
+		"needs the native port":                    {DSN: "https://u:hunter2@h:8443/db"},
+		"must have the form":                       {DSN: "u:hunter2@h:9000"},
+		"escape the password":                      {DSN: "clickhouse://u:hunter2%zz@h:9000"},
+		"SLUICE_CLICKHOUSE_PASSWORD":               {DSN: "clickhouse://u:12/hunter2@h:9000"},
+		"give it in SLUICE_CLICKHOUSE_PASSWORD":    {DSN: "clickhouse://u:12?hunter2@h:9000"},
+		"or give it in":                            {DSN: "clickhouse://u:12#hunter2@h:9000"},
+		"option async_insert would break":          {DSN: "clickhouse://h?async_insert=1"},
+		"SETTING_INSERT_DEDUPLICATE would break":   {Settings: map[string]string{"INSERT_DEDUPLICATE": "0"}},
+		"SETTING_MAX_INSERT_THREADS would break":   {Settings: map[string]string{"MAX_INSERT_THREADS": "8"}},
+		"SETTING_INSERT_DEDUPLICATION_TOKEN would": {Settings: map[string]string{"INSERT_DEDUPLICATION_TOKEN": "x"}},
+		"set SLUICE_INSERT_DEADLINE":               {Settings: map[string]string{"MAX_EXECUTION_TIME": "5"}},
+		"must be table or db.table":                {Table: "a.b.c"},
+		"names a:9000 twice":                       {Shards: "a;a:9000"},
+		"the user and password are the DSN's":      {Shards: "clickhouse://u:hunter2@a:9000"},
+		"keep one":                                 {Cluster: "c", Shards: "a"},
+		"must name its certificate":                {TLSKey: "key.pem"},
+		"must be one SELECT":                       {Transform: "SELECT 1 FROM input; DROP TABLE t"},
+		"not matched":                              {Transform: "SELECT a FROM input) UNION ALL (SELECT 1"},
+		"with FROM input":                          {Transform: "SELECT 'FROM input'"},
+		"more than once":                           {Transform: "SELECT a FROM input UNION ALL SELECT b FROM input"},
+	} {
+		err := cfg.Validate()
+		require.ErrorContains(t, err, want)
+		require.NotContains(t, err.Error(), "hunter2")
+	}
+	require.NoError(t, Config{
+		DSN: " clickhouse://u:p%40ss@a,b:9001/db?secure=true\r\n", Shards: " a:9000, [::1]:9000 ; c;",
+		Settings: map[string]string{"WORKLOAD": "etl", "ASYNC_INSERT": "false"}, Transform: "\ufeff-- it's a comment\r\nselect ')' AS a from input; -- done\r\n",
+	}.Validate())
+}
+
+func TestCompressionFollowsTheLink(t *testing.T) {
+	for _, c := range []struct {
+		setting   Compression
+		query, ip string
+		want      ch.Compression
+	}{
+		{CompressAuto, "", "127.0.0.1", ch.CompressionDisabled},
+		{CompressAuto, "", "10.1.2.3", ch.CompressionDisabled},
+		{CompressAuto, "", "203.0.113.1", ch.CompressionLZ4},
+		{CompressAuto, "?compress=zstd", "127.0.0.1", ch.CompressionZSTD},
+		{CompressLZ4, "?compress=zstd", "127.0.0.1", ch.CompressionLZ4},
+		{CompressNone, "", "203.0.113.1", ch.CompressionDisabled},
+	} {
+		cfg := Config{DSN: "clickhouse://h" + c.query, Compression: c.setting}
+		options, err := cfg.options()
+		require.NoError(t, err)
+		require.Equal(t, c.want, (&dialer{cfg, options}).compression(&net.TCPAddr{IP: net.ParseIP(c.ip)}), "%+v", c)
+	}
+}
+
+func TestErrorsOfAnInsert(t *testing.T) {
+	kind := func(err error) string {
+		refused, isRefused := errors.AsType[*handler.RefusedError](err)
+		_, isConfig := errors.AsType[*handler.ConfigError](err)
+		switch {
+		case isRefused && refused.Heavy:
+			return "heavy"
+		case isRefused:
+			return "refused"
+		case isConfig:
+			return "config"
+		case isAway(err):
+			return "away"
+		}
+		return "plain"
+	}
+	sent := func(code int32, message string) error { return &chgo.Exception{Code: code, Message: message} }
+	for err, want := range map[error]string{
+		io.EOF: "away",
+		sent(252, "Too many parts (3001 with average size of 1 KiB)"):    "away",
+		sent(252, "Too many partitions for single INSERT block"):         "heavy",
+		sent(241, "(total) memory limit exceeded"):                       "away",
+		sent(241, "Query memory limit exceeded"):                         "heavy",
+		sent(241, "Memory limit (for query) exceeded"):                   "heavy",
+		sent(243, "Cannot reserve 1.00 MiB, not enough space"):           "away",
+		sent(319, "Unknown status of part"):                              "away",
+		sent(497, "Not enough privileges"):                               "config",
+		sent(49, "Logical error"):                                        "plain",
+		&ch.Exception{Code: 159, Message: "Timeout exceeded"}:            "heavy",
+		&ch.Exception{Code: 469, Message: "Constraint `c` is violated."}: "refused",
+	} {
+		require.Equal(t, want, kind(blameRows(classify(t.Context(), "a:9000", err))), "%v", err)
+	}
+	canceled, cancel := context.WithCancel(t.Context())
+	cancel()
+	require.Equal(t, context.Canceled, classify(canceled, "a:9000", io.EOF))
+}
+
+func TestSettingsThatAServerLacksAreNotSent(t *testing.T) {
+	old := peer{version: "24.8.14.39", settings: map[string]setting{"insert_deduplicate": {}, "max_threads": {locked: true}}}
+	require.Equal(t, settings{"insert_deduplicate": "1"}, old.accepted(tokened("t").with(oneBlock())))
+	require.False(t, old.before(24, 8))
+	require.True(t, old.before(24, 10))
+
+	r := &report{}
+	(&shape{peer: peer{version: "24.3.1.1"}}).checkVersion(r)
+	require.ErrorContains(t, refusal(r.findings), "upgrade it to 24.8")
+}
+
+func TestWindowOfAReplicatedTable(t *testing.T) {
+	for w, want := range map[window]Level{{100, 604800}: Unsafe, {1000, 60}: Unsafe, {10000, 3600}: Warning, {1000, 604800}: OK} {
+		r := &report{}
+		(&table{name: tableName{"db", "t"}, replication: replication{group: "g"}, window: w}).checkWindow(r)
+		require.Equal(t, want, r.findings[0].Level, "%v", w)
+		if want != OK {
+			require.Equal(t, "ALTER TABLE db.t MODIFY SETTING replicated_deduplication_window = 10000, replicated_deduplication_window_seconds = 604800", r.findings[0].SQL)
+		}
+	}
+}
+
+// FuzzLex checks that quoted text stays one token, and that no text makes a reader panic.
+func FuzzLex(f *testing.F) {
+	for _, seed := range []string{"", "a'b\\`c\n\x00\xff", "f((a, [b]) AS c) -- d", "CREATE VIEW v TO a.", "))'", "$$ /*", "CONSTRAINT c CHECK"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, quoted := range []string{Ident(text), Literal(text)} {
+			got := lex(quoted)
+			require.Len(t, got, 1)
+			require.Equal(t, text, got[0].text)
+		}
+		sql := lex(text)
+		require.Contains(t, text, strings.TrimSpace(sql.String()))
+		defined := &table{definition: sql, clauses: sql}
+		_, _, _, _ = defined.destination(), defined.constraints(), defined.expires(sql.names()), checkTransform(sql)
+		drift{}.across(sql, "")
+	})
+}

@@ -75,8 +75,11 @@ func (p *Proxy) Refuse() {
 // Stall holds all traffic until Restore, and then delivers it, even if its sender has gone.
 func (p *Proxy) Stall() { p.update(func() { p.stalled = true }) }
 
-// Restore ends Refuse and Stall, and removes the traps that have not sprung.
-func (p *Proxy) Restore() { p.update(func() { p.refusing, p.stalled, p.traps = false, false, nil }) }
+// Restore ends Refuse and Stall.
+func (p *Proxy) Restore() { p.update(func() { p.refusing, p.stalled = false, false }) }
+
+// Disarm removes the traps that no request has matched yet.
+func (p *Proxy) Disarm() { p.update(func() { p.traps = nil }) }
 
 // Watch shows each piece that a client sends to f, which may be called from several goroutines and must not keep it.
 func (p *Proxy) Watch(f func(request []byte)) { p.update(func() { p.watch = f }) }

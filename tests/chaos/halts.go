@@ -1,0 +1,137 @@
+package main
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	json "github.com/goccy/go-json"
+
+	"sluice/handler"
+	"sluice/offsets"
+	"sluice/tests/testbed"
+)
+
+// halt is one time that a pipeline needed a person.
+type halt struct {
+	pipeline *pipeline
+	handler.Trouble
+	// restart is the index of the restart that the batch was pending across, or -1.
+	restart int
+	// found says how many of the batch's rows each table held.
+	found string
+}
+
+// answerHalt does what the person on call would. It stops the workers, so that none finishes the batch behind its
+// back, deletes what has landed of the batch, and has all of it sent again.
+func (w *world) answerHalt(p *pipeline) {
+	p.operator.Lock()
+	defer p.operator.Unlock()
+	w.serversUp.Lock()
+	defer w.serversUp.Unlock()
+	w.brokerUp.Lock()
+	defer w.brokerUp.Unlock()
+	if len(w.troubles(p)) == 0 {
+		return // It was answered for another worker.
+	}
+	for _, worker := range p.workers {
+		worker.kill()
+		worker.eachProxy((*testbed.Proxy).Cut)
+	}
+	time.Sleep(deadline) // By then the server has ended whatever was open.
+
+	for _, trouble := range w.troubles(p) {
+		h := halt{pipeline: p, Trouble: trouble, restart: -1}
+		batch := regexp.MustCompile(`^batch (\d+)`).FindStringSubmatch(trouble.Message)
+		if trouble.Kind != string(offsets.HaltDoubt) || batch == nil {
+			w.t.Fatalf("%s halted, and no fault should cause that: %s", p.table, trouble.Message)
+		}
+		h.restart, h.found = w.restartDuring(p, batch[1]), w.deleteBatch(p, batch[1])
+		if result := testbed.RunSluice(quiet{w.t}, p.settings, "resolve", "--replay", "--yes"); result.Code != 0 {
+			w.t.Fatalf("sluice resolve --replay: exit code %d: %s", result.Code, result.Stderr)
+		}
+		w.mu.Lock()
+		w.halts = append(w.halts, h)
+		w.mu.Unlock()
+	}
+}
+
+func (w *world) troubles(p *pipeline) []handler.Trouble {
+	var report struct{ Troubles []handler.Trouble }
+	result := testbed.RunSluice(quiet{w.t}, p.settings, "resolve", "--json")
+	if err := json.Unmarshal([]byte(result.Stdout), &report); err != nil {
+		w.t.Fatalf("sluice resolve: exit code %d: %s", result.Code, result.Stderr)
+	}
+	return report.Troubles
+}
+
+// restartDuring finds the first restart of ClickHouse since the batch's attempt began.
+func (w *world) restartDuring(p *pipeline, batch string) int {
+	var pending offsets.Batch
+	w.must(json.Unmarshal([]byte(w.databases[0].Value(w.t, fmt.Sprintf("SELECT data FROM sluice_offsets WHERE pipeline = '%s' AND "+
+		"kind = 'batch' AND JSONExtractString(data, 'id') = '%s' ORDER BY seq DESC LIMIT 1", p.table, batch))), &pending))
+	began := pending.Attempt.StartedAt
+	for _, gauge := range pending.Attempt.Gauges {
+		if gauge.Now.Before(began) {
+			began = gauge.Now
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.IndexFunc(w.restarts, func(r restart) bool { return r.up.After(began) })
+}
+
+func (w *world) deleteBatch(p *pipeline, batch string) string {
+	var found []string
+	for _, table := range p.tables() {
+		count := "count()"
+		if slices.Contains(p.sums, table) {
+			count = "sum(total)"
+		}
+		found = append(found, fmt.Sprintf("%d in %s", w.sumOnShards("SELECT "+count+" FROM "+table+" WHERE _batch = "+batch), table))
+		for _, db := range w.databases {
+			db.Exec(w.t, "ALTER TABLE "+table+" DELETE WHERE _batch = "+batch+" SETTINGS mutations_sync = 1")
+		}
+	}
+	return strings.Join(found, ", ")
+}
+
+// reportHalts explains each halt. Only a restart of ClickHouse may cause one, and only where there is no evidence.
+func (w *world) reportHalts() {
+	for _, p := range w.pipelines {
+		needed := map[int]bool{}
+		var count int
+		for _, h := range w.halts {
+			if h.pipeline != p {
+				continue
+			}
+			count++
+			if h.restart < 0 || len(p.copies) == 0 {
+				w.t.Errorf("%s halted, and nothing explains it: %s", p.table, h.Message)
+				continue
+			}
+			needed[h.restart] = true
+			w.t.Logf("  halt of %s: a batch was pending across restart %d (killed: %t). Its rows: %s",
+				p.table, h.restart+1, w.restarts[h.restart].killed, h.found)
+		}
+		var kills, stops struct{ all, needed int }
+		for i, r := range w.restarts {
+			tally := &stops
+			if r.killed {
+				tally = &kills
+			}
+			if tally.all++; needed[i] {
+				tally.needed++
+			}
+		}
+		history := func(what string) int64 {
+			return w.databases[0].Int(w.t, "SELECT countIf("+what+") FROM sluice_history FINAL WHERE pipeline = '"+p.table+"'")
+		}
+		w.t.Logf("%s: %d batches, of which %d were replayed and %d needed a new attempt", p.table,
+			history("kind = 'batch'"), history("kind = 'batch' AND replayed"), history("kind = 'batch' AND attempt > 0"))
+		w.t.Logf("%s: %d halts, of which %d needed a person: after %d of %d kills of ClickHouse, and %d of %d orderly restarts",
+			p.table, history("kind = 'halt'"), count, kills.needed, kills.all, stops.needed, stops.all)
+	}
+}

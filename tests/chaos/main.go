@@ -1,0 +1,83 @@
+// Command chaos runs real workers against real servers while it kills, freezes and cuts off all three, and then
+// compares the identity of every row with what Kafka holds.
+//
+// Two pipelines load one topic. One table has materialized views, so only tokens can keep it right. The other can
+// give evidence. The seed fixes the series of faults, but not the instant at which each one strikes.
+package main
+
+import (
+	"context"
+	"flag"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"sluice/tests/testbed"
+)
+
+type options struct {
+	seed            uint64
+	faults, records int
+	shards, workers int
+	gap             time.Duration
+	logs            string
+}
+
+func main() {
+	var o options
+	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1_000_000), "the seed of the series of faults")
+	flag.IntVar(&o.faults, "faults", 1000, "how many faults must strike")
+	flag.IntVar(&o.records, "records", 10_000_000, "how many records are produced")
+	flag.IntVar(&o.shards, "shards", 1, "ClickHouse servers; with several, each has two addresses, which fail")
+	flag.IntVar(&o.workers, "workers", 3, "workers for each of the two pipelines")
+	flag.DurationVar(&o.gap, "gap", 700*time.Millisecond, "the mean time from one fault to the next")
+	flag.StringVar(&o.logs, "logs", "", "a folder for the workers' logs (default: a new one, kept if the run fails)")
+	short := flag.Bool("short", false, "the form that CI runs: 40 faults over 200,000 records")
+	flag.Parse()
+	if *short {
+		o.faults, o.records = 40, 200_000
+	}
+	os.Exit(testbed.Program(os.Stdout, func(t testbed.TB) { run(t, o) }))
+}
+
+func run(t testbed.TB, o options) {
+	t.Logf("seed %d: %d faults over %d records, on %d shard(s)", o.seed, o.faults, o.records, o.shards)
+	w := newWorld(t, o)
+	var release context.CancelFunc
+	w.interrupted, release = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer release()
+	context.AfterFunc(w.interrupted, release) // A second signal ends the program.
+
+	var working sync.WaitGroup
+	running, stopWorkers := context.WithCancel(context.Background())
+	defer working.Wait()
+	defer stopWorkers()
+	for _, p := range w.pipelines {
+		for _, worker := range p.workers {
+			working.Go(func() { worker.supervise(running) })
+		}
+	}
+
+	var producing sync.WaitGroup
+	producing.Go(w.produce)
+	producing.Go(w.transact)
+	w.storm()
+	producing.Wait()
+	if t.Failed() {
+		return
+	}
+
+	t.Logf("the faults have stopped; waiting for the pipelines to catch up")
+	w.awaitCaughtUp()
+	stopWorkers()
+	working.Wait()
+	w.reportFaults()
+	w.reportHalts()
+	w.verify()
+	if !t.Failed() {
+		t.Logf("PASSED in %s: nothing lost, nothing repeated", time.Since(w.began).Round(time.Second))
+	}
+}

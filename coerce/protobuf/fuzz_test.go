@@ -74,6 +74,12 @@ func expectedValue(f protoreflect.FieldDescriptor, v protoreflect.Value) any {
 	}
 }
 
+func libraryReads(body []byte, into proto.Message) bool {
+	// The library panics on a map entry whose key comes again with another wire type.
+	defer func() { _ = recover() }()
+	return proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: 50}.Unmarshal(body, into) == nil
+}
+
 // FuzzAgainstLibrary wants each message that is loaded to hold what the library
 // reads in it, and all that the library writes to be loaded.
 func FuzzAgainstLibrary(f *testing.F) {
@@ -88,7 +94,7 @@ func FuzzAgainstLibrary(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		rows, reject := tb.Decode(t, coerce.Record{Value: sized(1, body)})
 		read := dynamicpb.NewMessage(files[0].Messages().ByName("Tree"))
-		if (proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: 50}).Unmarshal(body, read) != nil {
+		if !libraryReads(body, read) {
 			return
 		}
 		if reject != nil {

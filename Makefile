@@ -1,7 +1,7 @@
 .DEFAULT_GOAL := help
 
 # A tag such as v1.2.3, or else the chart's version with the commit after it.
-RELEASE := $(shell sed -n 's/^appVersion: //p' helm/sluice/Chart.yaml)
+RELEASE = $(shell sed -n 's/^appVersion: //p' helm/sluice/Chart.yaml)
 VERSION ?= $(or $(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/null | sed 's/^v//'),$(RELEASE)-g$(or $(shell git rev-parse --short HEAD 2>/dev/null),unknown))
 STAMP = -s -w -X main.version=$(VERSION)
 TRIMPATH ?= -trimpath
@@ -14,8 +14,9 @@ FUZZTIME ?= 30s
 RUNS ?= 1000000
 
 # All tests use the race detector, so that their dependencies are compiled once.
+# Most of them wait on a server, so more run at a time than a small machine has cores.
 WITH_SERVERS = go run ./tests/testbed/with
-GO_TEST = go test -race -count=1 -timeout 30m
+GO_TEST = go test -race -count=1 -parallel 4 -timeout 30m
 
 ##@ Try it
 

@@ -124,6 +124,7 @@ func TestChartRefusesWhatCannotWork(t *testing.T) {
 		"batch-rows":                      set("batch-rows", 1),
 		"image.repository must":           {"image": tree{"repository": ""}},
 		"CLICKHOUSE_DSN is needed":        {"secret": tree{"existing": ""}},
+		"TABLE is needed":                 set("TABLE", ""),
 		"secret.values are both set":      {"secret": tree{"values": tree{"CLICKHOUSE_DSN": "hunter2"}}},
 		"without SLUICE_":                 set("SLUICE_FORMAT", "csv"),
 		"use scaledJob.maxRuntimeSeconds": set("MAX_RUNTIME", "1h"),

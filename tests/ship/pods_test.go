@@ -117,7 +117,7 @@ func TestPodsWithNoPartitionLeave(t *testing.T) {
 func TestPodsOfADeploymentAnswerTheirProbes(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 2)
-	definitions := fmt.Sprintf("version: 1\npipelines:\n  events:\n    topics: [%s]\n    table: %s\n", j.topic.Name, j.table())
+	definitions := fmt.Sprintf("version: 1\npipelines:\n  %s:\n    topics: [%s]\n    table: %[1]s\n", j.table(), j.topic.Name)
 	for _, more := range []tree{nil, {"definitions": definitions, "settings": tree{"TOPICS": nil, "TABLE": nil}}} {
 		release := j.release(t, "deployment", more)
 		j.send(t, 100)

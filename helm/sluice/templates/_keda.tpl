@@ -4,9 +4,10 @@
 
 {{/* What KEDA must know of the pipeline, as JSON, worked out as sluice works it out. */}}
 {{- define "sluice.kedaView" -}}
+{{- $settings := include "sluice.settings" . | fromJson -}}
 {{- $text := dict -}}
 {{- range $name := list "TOPICS" "TABLE" "PIPELINE" "START" "KAFKA_BROKERS" "KAFKA_GROUP" "KAFKA_TLS" "KAFKA_SASL_MECHANISM" "KAFKA_AWS_REGION" -}}
-{{- $_ := set $text $name (include "sluice.text" (get $.Values.settings $name) | trim) -}}
+{{- $_ := set $text $name (get $settings $name | trim) -}}
 {{- end -}}
 {{- $secretKeys := include "sluice.secretKeys" . | splitList " " | compact -}}
 
@@ -25,7 +26,7 @@
 {{- $sasl := get (dict "plain" "plaintext" "scram-sha-256" "scram_sha256" "scram-sha-512" "scram_sha512") $mechanism -}}
 {{- $tls := or (regexMatch "^(?i:true|t|1|yes|on)$" $text.KAFKA_TLS) (eq $mechanism "aws-msk-iam") -}}
 {{- $tlsFiles := list -}}
-{{- range concat (keys .Values.settings) $secretKeys | sortAlpha -}}
+{{- range concat (keys $settings) $secretKeys | sortAlpha -}}
 {{- if regexMatch "^KAFKA_TLS_(CA|CERT|KEY|KEYSTORE|TRUSTSTORE)$" . }}{{ $tls = true }}{{ $tlsFiles = append $tlsFiles . }}{{ end -}}
 {{- end -}}
 

@@ -6,6 +6,13 @@
 {{- end -}}
 {{- end -}}
 
+{{/* The settings as text, in JSON, without those that are null or empty. */}}
+{{- define "sluice.settings" -}}
+{{- $settings := dict -}}
+{{- range $name, $value := .Values.settings }}{{ with include "sluice.text" $value }}{{ $_ := set $settings $name . }}{{ end }}{{ end -}}
+{{- toJson $settings -}}
+{{- end -}}
+
 {{/* The settings whose values are secret, which are read through their _FILE form. */}}
 {{- define "sluice.secretSettings" -}}
 ^((CLICKHOUSE|KAFKA|SCHEMA_REGISTRY|NACOS)_([A-Z_]*_)?(DSN|PASSWORD|SECRET|TOKEN|SECRET_KEY)|RDKAFKA_.*(PASSWORD|SECRET|PASSPHRASE|KEY_PEM)|SCHEMA_REGISTRY_URL|PUSH_GATEWAYS)$
@@ -38,8 +45,8 @@ CONFIG: /etc/sluice/definitions/pipelines.yaml
 {{- end -}}
 
 {{- define "sluice.env" -}}
-{{- range $name, $value := mergeOverwrite (deepCopy .Values.settings) (include "sluice.derivedSettings" . | fromYaml) }}
-{{- with include "sluice.text" $value }}
+{{- range $name, $value := mergeOverwrite (include "sluice.settings" . | fromJson) (include "sluice.derivedSettings" . | fromYaml) }}
+{{- with $value }}
 - name: SLUICE_{{ $name }}
   {{- /* Kubernetes expands $(NAME) in a value, and reads $$ as $. */}}
   value: {{ replace "$" "$$" . | quote }}

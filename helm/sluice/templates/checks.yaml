@@ -1,6 +1,6 @@
 {{- /* Renders nothing. It refuses, all at once, the values that could only give failing pods. */ -}}
 {{- $problems := list -}}
-{{- $settings := .Values.settings -}}
+{{- $settings := include "sluice.settings" . | fromJson -}}
 {{- $secretKeys := include "sluice.secretKeys" . | splitList " " | compact -}}
 {{- $given := concat (keys $settings) $secretKeys -}}
 {{- range .Values.extraEnv }}{{ $given = append $given (.name | default "" | trimPrefix "SLUICE_") }}{{ end -}}
@@ -36,7 +36,7 @@
 {{- $problems = append $problems (printf "%s is both in settings and in secret: choose one" .) -}}
 {{- else if and (hasKey $settings .) (regexMatch (include "sluice.secretSettings" $) .) -}}
 {{- /* A list of URLs is secret only if it holds a password. */ -}}
-{{- if or (not (regexMatch "_(URL|GATEWAYS)$" .)) (contains "@" (include "sluice.text" (get $settings .))) -}}
+{{- if or (not (regexMatch "_(URL|GATEWAYS)$" .)) (contains "@" (get $settings .)) -}}
 {{- $problems = append $problems (printf "%s is secret: move it from settings to secret" .) -}}
 {{- end -}}
 {{- end -}}

@@ -105,7 +105,7 @@ func TestCommandsTakeSettingsFromTheDefinition(t *testing.T) {
 	require.Equal(t, a.sent-7, a.rows())
 	require.Contains(t, command(a, "status"), "paused")
 	overview := r.sluice(r.fromFile(), 0, "status").Stdout
-	require.Regexp(t, a.Name+` +paused +7 `, overview)
+	require.Regexp(t, a.Name+` +paused +1 +7 `, overview)
 	require.Contains(t, overview, b.Name)
 	command(a, "resume")
 

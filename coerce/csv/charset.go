@@ -61,7 +61,7 @@ func (c charset) marked(message []byte) (charset, []byte) {
 // decode returns the message's text, in room if it had to be converted.
 func (c charset) decode(message []byte, room *[]byte) ([]byte, error) {
 	c, text := c.marked(message)
-	sound := true
+	var sound bool
 	switch {
 	case c.name == binaryName:
 		return text, nil

@@ -34,13 +34,13 @@ func (p *Preview) propose(records []coerce.Record) (*Proposal, error) {
 		proposal.Time = columns[i].Name
 	}
 	// With these, a batch that is in doubt is settled by looking in the table.
-	proposal.Columns = append(columns,
-		coerce.Column{Name: "_topic", Type: "LowCardinality(String)"},
-		coerce.Column{Name: "_partition", Type: "Int32"},
-		coerce.Column{Name: "_offset", Type: "Int64"},
-		coerce.Column{Name: "_row", Type: "UInt32"},
-		coerce.Column{Name: "_batch", Type: "UInt64"},
-		coerce.Column{Name: "_timestamp", Type: "DateTime64(3, 'UTC')"},
-	)
+	proposal.Columns = slices.Concat(columns, []coerce.Column{
+		{Name: "_topic", Type: "LowCardinality(String)"},
+		{Name: "_partition", Type: "Int32"},
+		{Name: "_offset", Type: "Int64"},
+		{Name: "_row", Type: "UInt32"},
+		{Name: "_batch", Type: "UInt64"},
+		{Name: "_timestamp", Type: "DateTime64(3, 'UTC')"},
+	})
 	return proposal, nil
 }

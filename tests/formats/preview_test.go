@@ -91,7 +91,9 @@ func TestPreviewFromAnyStart(t *testing.T) {
 	}
 	p.topic.Begin(t, p.topic.Records(`{"n":10}`, `{"n":11}`, `{"n":12}`)...).Abort(t)
 	p.topic.Commit(t, p.settings["KAFKA_GROUP"], 6)
-	two := func(args ...string) []string { return p.preview(t, append(args, "--sample", "2", "--show", "2")...).shown() }
+	two := func(args ...string) []string {
+		return p.preview(t, append(args, "--sample", "2", "--show", "2")...).shown()
+	}
 
 	require.Equal(t, []string{"0: n=0", "1: n=1"}, two())
 	require.Equal(t, []string{"8: n=8", "9: n=9"}, two("--from", "latest"))

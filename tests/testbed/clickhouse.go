@@ -13,7 +13,7 @@ import (
 const ClickHouseVariable = "TESTBED_CLICKHOUSE"
 
 // ClickHouse is a running server. Its user "default" has no password. It keeps system.query_log and
-// system.part_log (run SYSTEM FLUSH LOGS first), though from npm it forgets both when it restarts.
+// system.part_log (run SYSTEM FLUSH LOGS first), though from npm it forgets the former when it restarts.
 type ClickHouse struct {
 	server
 	// Addr serves the native protocol.

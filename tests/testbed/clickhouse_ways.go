@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
+	"time"
 
 	"github.com/testcontainers/testcontainers-go"
 )
@@ -77,15 +79,55 @@ func (c *ClickHouse) useLibrary(options ClickHouseOptions) error {
 	config, err := c.writeConfig(options, "127.0.0.1", filepath.Join(c.dir, "config.xml"), "")
 	data := filepath.Join(c.dir, "data")
 	c.Way = "the library " + libraryVersion + " from npm"
-	c.runner = &localRunner{command: func() *exec.Cmd {
-		// The library forgets its log tables when it ends, and cannot make them again over their old files.
-		_ = os.RemoveAll(filepath.Join(data, "data", "system"))
+	// The library forgets its log tables when it ends, and cannot make them again over their old files. What sluice
+	// makes of a restart rests on the part log, so its rows are carried over, as a server would keep them.
+	var restorePartLog string
+	c.ready = func() (err error) {
+		if restorePartLog == "" {
+			restorePartLog, err = c.partLogRestoration()
+			return err
+		}
+		return c.ping()
+	}
+	c.runner = &localRunner{drain: c.drainLibrary, command: func() *exec.Cmd {
+		logs := filepath.Join(data, "data", "system")
+		_ = os.RemoveAll(filepath.Join(logs, "query_log"))
+		_ = os.RemoveAll(filepath.Join(logs, "old_part_log"))
+		_ = os.Rename(filepath.Join(logs, "part_log"), filepath.Join(logs, "old_part_log"))
 		cmd := exec.Command(launcher, "--interactive", "--disable_suggestion", "--config-file="+config, "--path="+data,
-			"--history_file="+filepath.Join(c.dir, "history"), "--query=SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
+			"--history_file="+filepath.Join(c.dir, "history"), "--query="+restorePartLog+"SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
 		cmd.Dir = c.dir
 		return cmd
 	}}
 	return err
+}
+
+// drainLibrary does what a server does on SIGTERM and the library does not: it takes no more work, cancels inserts,
+// gives them five seconds to end, and writes out the part log.
+func (c *ClickHouse) drainLibrary() error {
+	if _, err := c.send("", "SYSTEM STOP LISTEN TCP"); err != nil {
+		return err
+	}
+	began := time.Now()
+	poll(func() bool {
+		open, err := c.send("", "KILL QUERY WHERE query_kind = 'Insert' ASYNC")
+		return err == nil && open == "" || time.Since(began) > 5*time.Second
+	})
+	_, err := c.send("", "SYSTEM FLUSH LOGS part_log")
+	return err
+}
+
+func (c *ClickHouse) partLogRestoration() (string, error) {
+	if _, err := c.send("", "SYSTEM FLUSH LOGS part_log"); err != nil {
+		return "", err
+	}
+	create, err := c.send("", "SELECT create_table_query FROM system.tables WHERE database = 'system' AND name = 'part_log' FORMAT RawBLOB")
+	definition, found := strings.CutPrefix(create, "CREATE TABLE system.part_log")
+	if !found {
+		return "", errors.Join(errors.New("the server has no part log"), err)
+	}
+	return "ATTACH TABLE system.old_part_log UUID '11111111-1111-1111-1111-111111111111'" + definition +
+		"; SYSTEM FLUSH LOGS part_log; INSERT INTO system.part_log SELECT * FROM system.old_part_log; ", nil
 }
 
 // libraryLauncher fetches the library that ClickHouse's makers publish in npm, and links a program against it.

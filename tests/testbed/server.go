@@ -90,6 +90,8 @@ func (s *server) remove() {
 // localRunner runs a server as a child process.
 type localRunner struct {
 	command func() *exec.Cmd
+	// drain, if set, runs ahead of an orderly stop.
+	drain   func() error
 	process *Process
 }
 
@@ -102,6 +104,11 @@ func (r *localRunner) start() error {
 }
 
 func (r *localRunner) stop() error {
+	if r.drain != nil {
+		if err := r.drain(); err != nil {
+			return err
+		}
+	}
 	r.process.Signal(syscall.SIGTERM)
 	select {
 	case <-r.process.Done():

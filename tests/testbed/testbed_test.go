@@ -38,8 +38,9 @@ func TestClickHouseKeepsItsDataThroughRestarts(t *testing.T) {
 	})
 	db := server.Database(t)
 	db.Exec(t, "CREATE TABLE t (s String) ENGINE = MergeTree ORDER BY s", `INSERT INTO t VALUES ('a\tb\\n')`)
+	db.Exec(t, "CREATE TABLE other (n Int8) ENGINE = MergeTree ORDER BY n")
 	for _, end := range []func(testbed.TB){server.Kill, server.Stop} {
-		db.Exec(t, "SYSTEM FLUSH LOGS")
+		db.Exec(t, "SYSTEM FLUSH LOGS", "INSERT INTO other VALUES (1)")
 		end(t)
 		_, err := db.Try("SELECT 1")
 		require.Error(t, err)
@@ -47,6 +48,8 @@ func TestClickHouseKeepsItsDataThroughRestarts(t *testing.T) {
 		require.Equal(t, "a\tb\\n", db.Value(t, "SELECT s FROM t"))
 	}
 	db.Exec(t, "SYSTEM FLUSH LOGS")
+	require.Equal(t, []string{"t", "other"}, db.Strings(t, "SELECT table FROM system.part_log WHERE event_type = 'NewPart' AND database != 'system' ORDER BY event_time_microseconds"),
+		"the part log keeps what was flushed before a kill, and all that came before an orderly stop")
 	require.Positive(t, db.Int(t, "SELECT count() FROM system.query_log WHERE query = 'SELECT s FROM t'"))
 	require.Equal(t, []int64{1, 2}, db.Ints(t, "SELECT port FROM system.clusters WHERE cluster = 'pair' ORDER BY shard_num"))
 }

@@ -55,7 +55,7 @@ func (p Pipeline) ForTopic(topic string) (Pipeline, bool) {
 	set("START_GROUP", fill)
 	set(nameTable, func(table string) string {
 		// A dot in the topic must not split the table's name.
-		return namePart.ReplaceAllStringFunc(table, func(part string) string {
+		return namePart.ReplaceAllStringFunc(strings.TrimSpace(table), func(part string) string {
 			if filled := fill(part); !strings.ContainsAny(part[:1], "`\"") && strings.Contains(filled, ".") {
 				return "`" + filled + "`"
 			}

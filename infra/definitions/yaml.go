@@ -3,6 +3,7 @@ package definitions
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -100,8 +101,16 @@ func (t *tree) syntax(err error, text []byte) {
 		at.line, _ = strconv.Atoi(match[1])
 		message = message[len(match[0]):]
 	}
-	if bytes.Contains(text, []byte("\n\t")) {
-		message += " (YAML is indented with spaces, never tabs)"
+	// The parser names neither these causes nor, for some of them, the line.
+	for _, suspect := range [][2]string{
+		{`(?m)^ *\t`, "is indented with a tab, and YAML takes only spaces"},
+		{`\x{a0}`, "has a no-break space, as text from a web page may"},
+		{"(?m)^```", "is a Markdown fence"},
+		{`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f]`, "has a control character"},
+	} {
+		if found := regexp.MustCompile(suspect[0]).FindIndex(text); found != nil {
+			message += fmt.Sprintf(" (line %d %s)", 1+bytes.Count(text[:found[0]], []byte("\n")), suspect[1])
+		}
 	}
 	t.add(at, "this is neither YAML nor JSON: %s", message)
 }

@@ -38,9 +38,9 @@ func (p *Pipeline) Checkup(ctx context.Context, fix bool) []clickhouse.Finding {
 			Message: "Kafka and the pipeline's state were not checked: set SLUICE_KAFKA_BROKERS and SLUICE_TOPICS",
 		})
 	}
-	topics := p.checkTopics(ctx)
-	findings = append(findings, topics)
-	if tableErr == nil && topics.Level == clickhouse.OK {
+	findings = append(findings, p.checkTopics(ctx))
+	// The state can be judged only where a worker would get as far as reading it.
+	if !slices.ContainsFunc(findings, func(f clickhouse.Finding) bool { return f.Level == clickhouse.Unsafe || f.Level == Unknown }) {
 		findings = append(findings, p.checkState(ctx)...)
 	}
 	return findings
@@ -84,11 +84,11 @@ func (p *Pipeline) checkTopics(ctx context.Context) clickhouse.Finding {
 func (p *Pipeline) checkState(ctx context.Context) []clickhouse.Finding {
 	troubles, err := p.Troubles(ctx)
 	if len(troubles) == 0 {
-		return []clickhouse.Finding{finding("state", "nothing is in doubt, missing or in conflict", err)}
+		return []clickhouse.Finding{finding("pipeline", "nothing is in doubt, missing or in conflict", err)}
 	}
 	var findings []clickhouse.Finding
 	for _, trouble := range troubles {
-		f := clickhouse.Finding{Check: "state", Level: Halted, Message: trouble.Message}
+		f := clickhouse.Finding{Check: "pipeline", Level: Halted, Message: trouble.Message}
 		if !slices.Contains(offsets.HaltKinds(), offsets.HaltKind(trouble.Kind)) {
 			// A conflict is a wrong setting, to a worker too.
 			f.Level = clickhouse.Unsafe

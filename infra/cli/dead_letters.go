@@ -48,7 +48,7 @@ func drawDeadLetters(p *page, letters status.DeadLetters) {
 		p.line("Pipeline %q has no dead letters that match.", letters.Pipeline)
 		return
 	}
-	p.line("Pipeline %q has %s. Once their cause is mended, run: sluice redrive", letters.Pipeline, count(letters.Count, "dead letter"))
+	p.line("Pipeline %q has %s. Once the cause is mended, run: sluice redrive", letters.Pipeline, count(letters.Count, "dead letter"))
 	for _, group := range letters.Groups {
 		heading := string(group.Cause)
 		if group.Column != "" {

@@ -71,6 +71,9 @@ func drawFindings(p *page, findings []clickhouse.Finding) {
 		first, rest, _ := strings.Cut(f.Message, "\n")
 		p.line("%-8s %s: %s", f.Level, check, first)
 		p.block(indent, rest)
-		p.block(indent+"  ", f.SQL)
+		// The definitions of tables that were just created would bury the rest.
+		if f.Level != clickhouse.Fixed || !strings.HasPrefix(f.SQL, "CREATE") {
+			p.block(indent+"  ", f.SQL)
+		}
 	}
 }

@@ -45,7 +45,8 @@ func (r *Redactor) Hide(secret string) { r.add(r.secrets, secret) }
 
 // hidePasswordOf finds it even in a URL that does not parse, which is when errors quote it.
 func (r *Redactor) hidePasswordOf(address string) {
-	for _, expression := range []string{`(?i)([?&]password)=([^&]*)`, `^((?:\w+://)?[^:/@]*):(.*)@`} {
+	address = regexp.MustCompile(`^\s*\w+://`).ReplaceAllString(address, "")
+	for _, expression := range []string{`(?i)([?&]password)=([^&]*)`, `^([^:/@]*):(.*)@`} {
 		pattern := regexp.MustCompile(expression)
 		for _, match := range pattern.FindAllStringSubmatch(address, -1) {
 			decoded, _ := url.PathUnescape(match[2])

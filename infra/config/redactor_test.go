@@ -31,6 +31,7 @@ func TestRedact(t *testing.T) {
 		{"one that starts with another", Values{"CLICKHOUSE_PASSWORD": "hunter22", "RDKAFKA_SASL_PASSWORD": "hunter22-tail"}, "hunter22-tail", "[redacted]"},
 		{"not one that is the table's name", Values{"CLICKHOUSE_PASSWORD": "payments", "TABLE": "payments"}, "table payments", "table payments"},
 		{"not one that is the user's name", Values{"CLICKHOUSE_DSN": "clickhouse://loader:loader@db1"}, "user loader", "user loader"},
+		{"not a user without a password", Values{"CLICKHOUSE_DSN": "clickhouse://loader@db1/shop"}, "clickhouse://loader@db1/shop", "clickhouse://loader@db1/shop"},
 		{"not a word of the manual", Values{"CLICKHOUSE_PASSWORD": "clickhouse"}, "clickhouse is away", "clickhouse is away"},
 	} {
 		require.Equal(t, c.want, redactorOf(c.values).Redact(c.text), c.name)

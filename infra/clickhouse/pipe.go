@@ -91,7 +91,7 @@ func (p *pipe) confirmPlace(ctx context.Context, database, place string) error {
 			p.places[shown] = true
 			return nil
 		})
-	}}, nil)
+	}}, fresh())
 	if err == nil && !p.places[place] {
 		return away("%s leads to more than one server, and the tables in %s are not replicated", p.address, database)
 	}

@@ -24,7 +24,7 @@ const positions = "_topic String, _partition Int32, _offset Int64, _batch UInt64
 // rig is a database with a table "events", and an adapter to it.
 type rig struct {
 	*testbed.Database
-	t      *testing.T
+	t      testing.TB
 	db     *clickhouse.DB
 	target handler.Target
 }
@@ -35,7 +35,7 @@ func newRig(t *testing.T, cfg clickhouse.Config, statements ...string) *rig {
 	return rigOn(t, testbed.SharedClickHouse(t).Database(t), cfg, statements...)
 }
 
-func rigOn(t *testing.T, database *testbed.Database, cfg clickhouse.Config, statements ...string) *rig {
+func rigOn(t testing.TB, database *testbed.Database, cfg clickhouse.Config, statements ...string) *rig {
 	t.Helper()
 	database.Exec(t, statements...)
 	if cfg.DSN == "" {
@@ -111,7 +111,7 @@ func (r *rig) load(messages ...string) handler.Ack {
 	return ack
 }
 
-func as[E error](t *testing.T, err error) E {
+func as[E error](t testing.TB, err error) E {
 	t.Helper()
 	e, ok := errors.AsType[E](err)
 	require.True(t, ok, "want %T, got %T: %v", e, err, err)

@@ -106,6 +106,7 @@ func TestUsers(t *testing.T) {
 		{Name: "hostile", Password: password, Settings: map[string]string{
 			"async_insert": "1", "wait_for_async_insert": "0", "insert_deduplicate": "0", "use_query_cache": "1", "limit": "1",
 			"max_block_size": "1", "min_insert_block_size_rows": "1", "final": "1", "prefer_column_name_to_alias": "1",
+			"compatibility": "24.8", "enable_analyzer": "0",
 		}},
 	}
 	for i := range leastGrants() {
@@ -151,7 +152,7 @@ func TestUsers(t *testing.T) {
 	require.Contains(t, viewer.refusal(), "take readonly")
 
 	hostile := login("hostile")
-	hostile.advance()
+	hostile.prepare().advance()
 	require.Equal(t, handler.Ack{Rows: 3, Blocks: 1}, hostile.load(`{"n":2}`, `{"n":3}`, `{"n":4}`))
 	testbed.RequireSame(t, "events", []int64{1, 2, 3, 4}, database.Ints(t, "SELECT n FROM events"))
 

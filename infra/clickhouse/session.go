@@ -111,7 +111,7 @@ func (srv *server) connect(ctx context.Context) (*session, error) {
 func (s *session) meet(ctx context.Context) error {
 	names := slices.Sorted(maps.Keys(pinned().with(light(), lenient(), strict(), occasional())))
 	known := map[string]setting{}
-	err := s.query(ctx, query{sql: "SELECT toString(serverUUID()), version(), timezone(), name, value, readonly != 0 " +
+	err := s.query(ctx, query{forced: fresh(), sql: "SELECT toString(serverUUID()), version(), timezone(), name, value, readonly != 0 " +
 		"FROM system.settings WHERE NOT is_obsolete AND name IN (" + list(names, Literal) + ")"},
 		func(row Row) error {
 			var name string

@@ -23,9 +23,13 @@ func (s settings) with(others ...settings) settings {
 	return out
 }
 
-// exact keeps a user's profile from cutting a result short or serving an old one.
+// fresh keeps a user's profile from serving an old result, or part of one. Every
+// server knows these, so they can be sent before it was asked which it knows.
+func fresh() settings { return settings{"use_query_cache": "0", "limit": "0", "offset": "0"} }
+
+// exact keeps a user's profile from changing what a statement does.
 func exact() settings {
-	return settings{
+	return fresh().with(settings{
 		"timeout_overflow_mode":  "throw",
 		"read_overflow_mode":     "throw",
 		"result_overflow_mode":   "throw",
@@ -34,9 +38,6 @@ func exact() settings {
 		"sort_overflow_mode":     "throw",
 		"distinct_overflow_mode": "throw",
 		"join_overflow_mode":     "throw",
-		"use_query_cache":        "0",
-		"limit":                  "0",
-		"offset":                 "0",
 		// A second query of one id must be refused, and not end the first.
 		"replace_running_query": "0",
 		// An acknowledgement must mean that the rows are in the table.
@@ -44,7 +45,7 @@ func exact() settings {
 		"implicit_transaction": "0",
 		// A read must be answered by the replica that was synced.
 		"allow_experimental_parallel_reading_from_replicas": "0",
-	}
+	})
 }
 
 // light suits the small queries that sluice makes for itself.

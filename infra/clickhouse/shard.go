@@ -67,11 +67,22 @@ func (l *localTable) cached(address string) *reading {
 	return l.last[address]
 }
 
+func (l *localTable) keep(address string, r *reading) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.last[address] = r
+}
+
 // read takes a reading. It costs one query, unless a table or the server has changed.
 func (l *localTable) read(ctx context.Context, s *session) (*reading, error) {
 	if last := l.cached(s.address); last != nil && last.peer.uuid == s.peer.uuid && last.peer.version == s.peer.version {
 		r, err := last.measure(ctx, s)
-		if err != nil && !hasCode(err, codeUnknownTable) {
+		if hasCode(err, codeUnknownTable) {
+			// The error has ended this session, so the next call reads what is left.
+			l.keep(s.address, nil)
+			return nil, away("a table that inserts into %s reach was dropped on %s", l.name, s.address)
+		}
+		if err != nil {
 			return nil, err
 		}
 		// A restart may have changed the windows that the server gives by default.
@@ -90,9 +101,7 @@ func (l *localTable) read(ctx context.Context, s *session) (*reading, error) {
 			return nil, err
 		}
 		if r != nil {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.last[s.address] = r
+			l.keep(s.address, r)
 			return r, nil
 		}
 	}

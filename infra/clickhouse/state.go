@@ -47,14 +47,25 @@ func (st *state) look(ctx context.Context, s *session) (*home, error) {
 		return s.home, nil
 	}
 	h := &home{address: s.address}
-	var engine, uuid string
+	var engine, clauses, uuid string
 	name := st.name(offsetsTable)
-	err := s.scan(ctx, "SELECT assumeNotNull(("+placeSQL(st.database)+")), any(engine), toString(any(uuid)) FROM system.tables WHERE "+name.where("name"), &h.place, &engine, &uuid)
+	err := s.scan(ctx, "SELECT assumeNotNull(("+placeSQL(st.database)+")), any(engine), any(engine_full), toString(any(uuid)) FROM system.tables WHERE "+name.where("name"),
+		&h.place, &engine, &clauses, &uuid)
 	if err != nil {
 		return nil, err
 	}
 	if h.replication, err = s.replication(ctx, name, engine, uuid); err != nil {
 		return nil, err
+	}
+	if h.replicated() {
+		// Its swaps rest on tokens.
+		t, r := &table{name: name, clauses: lex(clauses), replication: h.replication}, &report{server: s.address}
+		if t.window, err = s.window(ctx, t); err != nil {
+			return nil, err
+		}
+		if t.checkWindow(r); refusal(r.findings) != nil {
+			return nil, misconfigured("%s remembers too few tokens to keep two workers' writes apart. On %s run: %s", name, s.address, r.findings[0].SQL)
+		}
 	}
 	if h.exists = engine != ""; h.exists {
 		s.home = h

@@ -81,7 +81,7 @@ func (st *store) Read(ctx context.Context) (snapshot handler.Snapshot, err error
 		// This is the first read, or the state is older than it was. With no rows the
 		// scan gives no time, so that is taken first.
 		var before handler.Snapshot
-		if err := s.use(ctx, func(s *session) error { return s.scan(ctx, "SELECT now64(3, 'UTC')", &before.Now) }); err != nil {
+		if err := s.scan(ctx, "SELECT now64(3, 'UTC')", &before.Now); err != nil {
 			return err
 		}
 		if snapshot, err = st.scan(ctx, s, h, 0); len(snapshot.Rows) == 0 {
@@ -119,6 +119,10 @@ func (st *store) scan(ctx context.Context, s *session, h *home, floor uint64) (h
 
 func (st *store) Swap(ctx context.Context, swap handler.Swap) error {
 	return st.state.use(ctx, func(s *session, h *home) error {
+		// Without the table, it is not known which form of the swap is safe.
+		if !h.exists {
+			return misconfigured("%s does not exist on %s. To create it, run: sluice doctor --fix", st.state.name(offsetsTable), s.address)
+		}
 		return s.swap(ctx, h.replication, st.pipeline, swap.Token, st.swapSQL(swap))
 	})
 }

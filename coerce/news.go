@@ -69,7 +69,7 @@ func (n *news) allowed(name string) bool {
 	switch {
 	case name == "" || len(name) > longest || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
 		return false
-	case sourceNamed(name) != fromField || c.options.isFact(name):
+	case sourceOf(name) != fromField || c.options.isFact(name):
 		return false
 	case slices.Contains([]string{"_row_exists", "_block_number", "_block_offset"}, name):
 		return false

@@ -84,7 +84,7 @@ func (p *plan) addColumn(i int) (err error) {
 	case mapped:
 		s.source = sourceNamed(path)
 	default:
-		s.source = sourceNamed(col.Name)
+		s.source = sourceOf(col.Name)
 	}
 	p.width += s.Width + len(constant)
 	if s.source == fromField {

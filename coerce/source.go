@@ -3,6 +3,7 @@ package coerce
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"sluice/coerce/internal/column"
@@ -62,6 +63,17 @@ func sourceNamed(name string) source {
 		return fromContent
 	default:
 		return fromField
+	}
+}
+
+// sourceOf is sourceNamed, and knows the names that clickhouse_sinker fills. A table
+// that is ordered by those would collapse its rows if they stayed zero.
+func sourceOf(column string) source {
+	switch column {
+	case "__kafka_topic", "__kafka_partition", "__kafka_offset", "__kafka_key", "__kafka_timestamp":
+		return sourceNamed(strings.TrimPrefix(column, "__kafka"))
+	default:
+		return sourceNamed(column)
 	}
 }
 

@@ -104,6 +104,9 @@ func (c *Context) ticks(seconds int64, nanos int32, scale int) int64 {
 func (m *moment) read(v *value.Value, c *Context) (t when.Time, hint string, ok bool) {
 	switch v.Kind {
 	case value.String, value.Cell:
+		if v.Kind == value.Cell && m.Unit == 0 && (m.Layouts == nil || !m.Layouts.Numeric) && isSerial(v.Text) {
+			return t, "it may be a spreadsheet's count of days since 1900; SLUICE_TIME_UNIT makes it an epoch number", false
+		}
 		return m.readText(v.Text)
 	case value.Instant, value.Wall:
 		return when.Time{Seconds: v.Int, Nanos: v.Nanos, Zoned: v.Kind == value.Instant}, "", true
@@ -122,6 +125,12 @@ func (m *moment) read(v *value.Value, c *Context) (t when.Time, hint string, ok 
 	default:
 		return t, "", false
 	}
+}
+
+// isSerial says that some text is what a spreadsheet saves for a date after 1969.
+func isSerial(text string) bool {
+	var n numeral
+	return n.parse(text) && !n.negative && len(n.whole) == 5 && n.whole >= "25569"
 }
 
 func (m *moment) readText(text string) (t when.Time, hint string, ok bool) {

@@ -105,7 +105,7 @@ func (b *Builder) Result() Result {
 func (b *Builder) Reset() {
 	used, held := b.main.block.size()
 	// Each column keeps room for its own largest batch. When now one column is large
-	// and now another, that adds up to more than any batch needs.
+	// and now another, or a huge message was rolled back, that is more than any needs.
 	const slack = 4 << 20
 	if b.peak = max(b.peak, used); held > b.peak+b.peak/2+slack {
 		b.main, b.helpers = newWorker(b.main.plan), nil

@@ -3,6 +3,7 @@ package values_test
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -150,4 +151,19 @@ func (c testCase) checkCounts(t *testing.T, result coerce.Result) {
 	if c.Empty != nil {
 		require.Equal(t, *c.Empty, result.Empty, "empty messages")
 	}
+}
+
+// The server has limits of its own on the types that it infers.
+func TestTheDeepestValuesAreStored(t *testing.T) {
+	t.Parallel()
+	var messages []*string
+	for n, level := range [][2]string{{"[", "]"}, {`{"a":`, "}"}, {`[{"a":`, "}]"}, {"[1,", "]"}} {
+		levels := (coerce.MaxDepth - 2) / len(level[1])
+		deep := `{"k":` + strings.Repeat(level[0], levels) + "7" + strings.Repeat(level[1], levels) + "}"
+		messages = append(messages, new(fmt.Sprintf(`{"n":%d,"j":%s,"d":%s}`, n, deep, deep[5:len(deep)-1])))
+	}
+	require.NoError(t, testCase{
+		Columns: "n UInt8, j JSON, d Dynamic", Messages: messages,
+		Select: "n, countSubstrings(toJSONString(j), '7'), countSubstrings(toJSONString(d), '7')", Rows: "0\t1\t1\n1\t1\t1\n2\t1\t1\n3\t1\t1\n",
+	}.run(t))
 }

@@ -139,6 +139,15 @@ func (g generator) loose() string {
 	return pick(g, strconv.Itoa(g.IntN(1000)-500), `"word"`, "true", "0.5", "null", "[1,null]", `["a"]`, "[[1],[2,3]]")
 }
 
+// quotedIfLong keeps a number from the server's reader of JSON columns, which passes
+// a bare one through a float.
+func quotedIfLong(json string) string {
+	if json[0] != '"' && (len(json) > 8 || strings.Contains(json, ".")) {
+		return `"` + json + `"`
+	}
+	return json
+}
+
 func (g generator) any(depth int) kind {
 	if depth == 0 || g.IntN(3) == 0 {
 		return g.leaf()
@@ -146,7 +155,11 @@ func (g generator) any(depth int) kind {
 	a, b, key := g.any(depth-1), g.any(depth-1), g.integer()
 	point := func(int) string { return "[" + g.float() + "," + g.float() + "]" }
 	array := kind{"Array(" + a.typ + ")", func() string { return g.list("[]", 3, func(int) string { return a.value() }) }}
-	leaf, typed := g.leaf(), g.leaf()
+	typed := g.leaf()
+	// The server has no typed paths of this type.
+	for strings.Contains(typed.typ, "BFloat16") {
+		typed = g.leaf()
+	}
 	return pick(g, array, array,
 		kind{"Map(" + pick(g, "String", "LowCardinality(String)", key.typ) + ", " + a.typ + ")", func() string {
 			return g.list("{}", 3, func(i int) string { return fmt.Sprintf(`"%d":%s`, 10*i+g.IntN(10), a.value()) })
@@ -155,11 +168,11 @@ func (g generator) any(depth int) kind {
 		kind{"Tuple(a " + a.typ + ", `b c` " + b.typ + ")", func() string {
 			return pick(g, `{"b c":`+b.value()+`,"a":`+a.value()+"}", `{"a":`+a.value()+"}")
 		}},
-		kind{"Variant(Array(" + leaf.typ + "), Int64, Bool)", func() string {
-			return pick(g, "null", "true", "-7", "["+leaf.value()+"]")
+		kind{"Variant(Array(LowCardinality(String)), Int64, Bool, Map(String, Float64))", func() string {
+			return pick(g, "null", "true", "-7", "["+g.text()+"]", `{"k":`+g.float()+"}")
 		}},
 		kind{"Dynamic", g.loose},
-		kind{"JSON(k " + typed.typ + ")", func() string { return `{"k":` + typed.value() + `,"x":{"y":` + g.loose() + `,"z":` + g.text() + "}}" }},
+		kind{"JSON(k " + typed.typ + ")", func() string { return `{"k":` + quotedIfLong(typed.value()) + `,"x":{"y":` + g.loose() + `,"z":` + g.text() + "}}" }},
 		kind{"Polygon", func() string { return g.list("[]", 2, func(int) string { return g.list("[]", 3, point) }) }},
 	)
 }

@@ -51,15 +51,17 @@ func TestRandomValuesAgreeWithTheServersReader(t *testing.T) {
 			r.insert(t, table, result.Block)
 			r.insert(t, table, result.Block.Select(parts[0]))
 			r.insert(t, table, result.Block.Select(parts[1]))
-			r.db.Exec(t, createTable("theirs", columns), "INSERT INTO theirs SETTINGS date_time_input_format = 'best_effort', precise_float_parsing = 1, "+
-				"input_format_try_infer_dates = 0, input_format_try_infer_datetimes = 0 FORMAT JSONEachRow\n"+strings.Join(lines, "\n"))
+			require.NoError(t, createTable(r.db, "theirs", columns))
+			_, err = r.db.Try("INSERT INTO theirs SETTINGS date_time_input_format = 'best_effort', precise_float_parsing = 1, " +
+				"input_format_try_infer_dates = 0, input_format_try_infer_datetimes = 0 FORMAT JSONEachRow\n" + strings.Join(lines, "\n"))
+			require.NoError(t, err)
 
 			want, got := r.db.Rows(t, "SELECT * FROM theirs ORDER BY n"), r.db.Rows(t, "SELECT * FROM t ORDER BY n")
 			require.Len(t, want, rows)
 			require.Len(t, got, 2*rows)
 			for at, row := range got {
 				for i, k := range kinds {
-					require.Equal(t, want[at/2][1+i], row[1+i], "c%d %s in %s", i, k.typ, lines[at/2])
+					require.Equal(t, want[at/2][1+i], row[1+i], "c%d %s in row %d", i, k.typ, at/2)
 				}
 			}
 		})

@@ -26,15 +26,16 @@ type rig struct {
 	target handler.Target
 }
 
-func createTable(name, columns string) string {
-	return "CREATE TABLE " + name + " (" + columns + ") ENGINE = MergeTree ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 10000, " +
-		"allow_suspicious_low_cardinality_types = 1, allow_suspicious_variant_types = 1"
+func createTable(db *testbed.Database, name, columns string) error {
+	_, err := db.Try("CREATE TABLE " + name + " (" + columns + ") ENGINE = MergeTree ORDER BY tuple() " +
+		"SETTINGS non_replicated_deduplication_window = 10000, allow_suspicious_low_cardinality_types = 1, allow_suspicious_variant_types = 1")
+	return err
 }
 
 // newRig makes the table t. Its error is that of the settings.
 func newRig(t *testing.T, columns string, variables map[string]string) (*rig, error) {
 	db := testbed.SharedClickHouse(t).Database(t)
-	db.Exec(t, createTable("t", columns))
+	require.NoError(t, createTable(db, "t", columns))
 	values := config.Values{"KAFKA_BROKERS": "127.0.0.1:1", "TOPICS": "events", "TABLE": "t", "CLICKHOUSE_DSN": db.DSN(), "CLICKHOUSE_TIMEOUT": testbed.Patience.String()}
 	for name, value := range variables {
 		values[strings.TrimPrefix(name, config.Prefix)] = value

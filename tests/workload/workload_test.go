@@ -1,11 +1,15 @@
 package workload_test
 
 import (
+	"reflect"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	goccy "github.com/goccy/go-json"
 	"github.com/stretchr/testify/require"
 
 	"sluice/coerce"
@@ -61,27 +65,59 @@ func cpuTime(b *testing.B) time.Duration {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
+// BenchmarkGoccy is a yardstick for BenchmarkDecode on a machine whose speed varies:
+// the main workload into a struct, with no columns made.
+func BenchmarkGoccy(b *testing.B) {
+	w := workload.Main()
+	var fields []reflect.StructField
+	for _, c := range w.Columns {
+		typ := reflect.TypeFor[string]()
+		for prefix, other := range map[string]any{"DateTime": time.Time{}, "Int": 0, "UInt": 0, "Float": 0.0, "Bool": false} {
+			if strings.HasPrefix(c.Type, prefix) {
+				typ = reflect.TypeOf(other)
+			}
+		}
+		fields = append(fields, reflect.StructField{Name: "F" + c.Name, Type: typ, Tag: reflect.StructTag(`json:"` + c.Name + `"`)})
+	}
+	records, row := w.Records(1_000_000, 1_000_000+batch), reflect.New(reflect.StructOf(fields)).Interface()
+	measure(b, func() {
+		for i := range records {
+			if err := goccy.Unmarshal(records[i].Value, row); err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
+}
+
+const batch, share = 50_000, 1000
+
+// measure reports the median CPU time of decoding a batch, for a million messages.
+func measure(b *testing.B, decode func()) {
+	decode()
+	runtime.GC()
+	var times []time.Duration
+	for b.Loop() {
+		start := cpuTime(b)
+		decode()
+		times = append(times, cpuTime(b)-start)
+	}
+	slices.Sort(times)
+	b.ReportMetric(times[len(times)/2].Seconds()*1e6/batch, "cpu-s/million")
+}
+
 // BenchmarkDecode reports the CPU-seconds that a million messages take, in batches
 // of 50,000 that are added 1,000 at a time.
 func BenchmarkDecode(b *testing.B) {
-	const batch, share = 50_000, 1000
 	for _, w := range workload.All() {
 		b.Run(w.Name, func(b *testing.B) {
 			records, builder := w.Records(1_000_000, 1_000_000+batch), newBuilder(b, w)
-			decode := func() {
+			measure(b, func() {
 				builder.Reset()
 				for at := 0; at < batch; at += share {
 					require.NoError(b, builder.Add(records[at:at+share]))
 				}
 				builder.Result().Block.Native()
-			}
-			decode()
-			runtime.GC()
-			start := cpuTime(b)
-			for b.Loop() {
-				decode()
-			}
-			b.ReportMetric((cpuTime(b)-start).Seconds()*1e6/float64(b.N*batch), "cpu-s/million")
+			})
 			b.ReportMetric(meanSize(records), "B/message")
 			b.ReportMetric(float64(builder.Size())/batch, "B/row")
 		})

@@ -111,13 +111,14 @@ func (g generator) float() string {
 	return strconv.FormatFloat(float64(g.IntN(2000)-1000)/8, 'f', 3, 64)
 }
 
+// The enum starts at 0, which the server's reader stores for one that a tuple lacks.
 func (g generator) scalar() kind {
 	return pick(g, g.integer(), g.integer(), g.decimal(), g.moment(), g.moment(), g.address(),
 		kind{"String", g.text}, kind{"String", g.text},
 		kind{pick(g, "Float64", "Float32", "BFloat16"), g.float},
 		kind{"Bool", func() string { return pick(g, "true", "false", "0", "1") }},
 		kind{"FixedString(4)", func() string { return pick(g, `"abcd"`, `"é"`, `""`) }},
-		kind{`Enum16('a' = -300, 'it\'s, (odd)' = 0, 'é' = 7)`, func() string { return pick(g, `"a"`, `"it's, (odd)"`, `"é"`, "7") }},
+		kind{`Enum16('a' = 300, 'it\'s, (odd)' = 0, 'é' = 7)`, func() string { return pick(g, `"a"`, `"it's, (odd)"`, `"é"`, "7") }},
 	)
 }
 

@@ -3,7 +3,6 @@ package coerce
 import (
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"sync"
@@ -111,7 +110,7 @@ func (c *Codec) Propose(records []Record) ([]Column, error) {
 	// With no columns every field is new, and no row is rejected for that.
 	p, err := newPlan(&Codec{format: c.format, options: Options{
 		Envelope: c.options.Envelope, MaxMessageBytes: c.options.MaxMessageBytes, Exclude: c.options.Exclude,
-		NewColumns: true, NewColumnsMax: math.MaxInt,
+		NewColumns: true, NewColumnsMax: maxKeys,
 	}}, nil)
 	if err != nil {
 		return nil, err

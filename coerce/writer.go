@@ -192,10 +192,6 @@ func (w *Writer) Enum(label string, number int64) {
 // Instant writes a point in time, since the epoch. Nanos may be of any size or sign.
 func (w *Writer) Instant(seconds, nanos int64) { w.add(value.Instant).SetTime(seconds, nanos) }
 
-// WallTime writes a date and time that has no zone, counted as if that were UTC.
-// It is read in the column's zone.
-func (w *Writer) WallTime(seconds, nanos int64) { w.add(value.Wall).SetTime(seconds, nanos) }
-
 // Date writes a day, counted from 1970-01-01.
 func (w *Writer) Date(days int64) { w.add(value.Date).Int = days }
 

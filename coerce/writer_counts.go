@@ -13,7 +13,8 @@ import (
 // column of numbers takes the count as it is.
 func (w *Writer) InstantIn(unit time.Duration, n int64) { w.counted(value.Instant, unit, n) }
 
-// WallTimeIn is to WallTime as InstantIn is to Instant.
+// WallTimeIn is InstantIn for a time that has no zone, counted as if that were UTC.
+// It is read in the column's zone.
 func (w *Writer) WallTimeIn(unit time.Duration, n int64) { w.counted(value.Wall, unit, n) }
 
 // TimeOfDayIn is to TimeOfDay as InstantIn is to Instant. The count must be of less

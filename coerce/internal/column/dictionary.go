@@ -31,13 +31,16 @@ type Dictionary struct {
 func (d *Dictionary) IsText() bool { return d.text }
 
 // Add adds a row by its bytes.
-func (d *Dictionary) Add(b []byte) { d.addKey(d.values.ID(b) + d.first) }
-
-func (d *Dictionary) addKey(key uint32) {
+func (d *Dictionary) Add(b []byte) {
+	key := d.values.ID(b) + d.first
 	if key < 256 && d.keys.width == 1 {
 		d.keys.data = append(d.keys.data, byte(key))
 		return
 	}
+	d.addKey(key)
+}
+
+func (d *Dictionary) addKey(key uint32) {
 	for uint64(key)>>(8*d.keys.width) != 0 {
 		d.widen()
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // dynamic is a Dynamic column: a Variant of the types that its values have shown.
-// TypeOf has too few results to run out of choices.
+// dynamicType has fewer than 200 results, so a byte can choose among them.
 type dynamic struct {
 	choices
 	types []string

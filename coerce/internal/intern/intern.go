@@ -37,6 +37,9 @@ func roomySign(b []byte) Sign {
 	}
 }
 
+// small is the number of entries up to which their memory is of no concern.
+const small = 1024
+
 type entry struct {
 	// sign holds a longer string's hash.
 	sign Sign
@@ -74,10 +77,15 @@ func (t *Table) Size() (used, held int) {
 
 // Reset empties the table.
 func (t *Table) Reset() {
-	if len(t.ends) > 0 {
-		clear(t.entries)
-		t.bytes, t.ends = t.bytes[:0], t.ends[:0]
+	if len(t.ends) == 0 {
+		return
 	}
+	// A table that was once large must not make every later reset as slow.
+	if len(t.entries) > max(small, 64*len(t.ends)) {
+		t.entries = nil
+	}
+	clear(t.entries)
+	t.bytes, t.ends = t.bytes[:0], t.ends[:0]
 }
 
 func (t *Table) home(s Sign) uint64 {
@@ -129,7 +137,6 @@ func (t *Table) add(free *entry, sign Sign, b []byte) uint32 {
 	t.ends = append(t.ends, uint32(len(t.bytes)))
 	*free = entry{sign, uint32(len(b)), uint32(len(t.ends))}
 	// A collision costs a mispredicted branch, so a small table is kept sparse.
-	const small = 1024
 	if n := len(t.ends); 2*n > len(t.entries) || (n > 1 && 8*n > len(t.entries) && len(t.entries) < small) {
 		t.grow()
 	}

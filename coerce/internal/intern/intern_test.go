@@ -32,3 +32,15 @@ func TestTableAgreesWithAMap(t *testing.T) {
 		table.Reset()
 	}
 }
+
+func TestALargeTableShrinksOnceItIsLittleUsed(t *testing.T) {
+	var table Table
+	for i := range 10_000 {
+		table.ID([]byte{byte(i), byte(i >> 8)})
+	}
+	for range 3 {
+		table.Reset()
+		require.Zero(t, table.ID([]byte("one")))
+	}
+	require.Less(t, len(table.entries), small)
+}

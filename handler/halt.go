@@ -117,6 +117,11 @@ func (s *session) checkLogs(ctx context.Context, lane string, keys []offsets.Key
 	if err != nil {
 		return err
 	}
+	// A broker that lost the end of one log has often lost others', and those must be
+	// named before they grow back.
+	if all := before.Keys(lane); len(all) > len(keys) && shortened(before, lane, keys, bounds) != nil {
+		return s.checkLogs(ctx, lane, all)
+	}
 	err = s.update(ctx, func(state *offsets.State) error {
 		verdict := errUnchanged
 		for _, key := range keys {

@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -53,9 +54,11 @@ func retention(state *offsets.State, lane string, keys []offsets.Key, bounds map
 	return h
 }
 
-// shortened returns the halt for the first log that ends before an offset that
-// was read from it, or nil.
+// shortened returns the halt for the logs that end before an offset that was read
+// from them, or nil.
 func shortened(state *offsets.State, lane string, keys []offsets.Key, bounds map[offsets.Key]offsets.Interval) *offsets.Halt {
+	var short []offsets.Key
+	var sign string
 	for _, key := range keys {
 		c, ok := state.Cursor(lane, key)
 		if !ok {
@@ -67,10 +70,19 @@ func shortened(state *offsets.State, lane string, keys []offsets.Key, bounds map
 			reached = part.End
 		}
 		if end := bounds[key].End; end < reached {
-			return truncated(key, fmt.Sprintf("the pipeline has reached offset %d, but the log now ends at %d", reached, end))
+			short = append(short, key)
+			sign = cmp.Or(sign, fmt.Sprintf("the pipeline has reached offset %d, but the log now ends at %d", reached, end))
 		}
 	}
-	return nil
+	if len(short) == 0 {
+		return nil
+	}
+	if len(short) > 1 {
+		sign += fmt.Sprintf(" (%d partitions are short in this way)", len(short))
+	}
+	halt := truncated(short[0], sign)
+	halt.Keys = short
+	return halt
 }
 
 func truncated(key offsets.Key, sign string) *offsets.Halt {

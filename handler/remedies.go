@@ -68,37 +68,52 @@ func (r *resolver) renew(state *offsets.State, kind offsets.HaltKind) {
 	}
 }
 
-// adoptTruncated goes back to where a truncated log was cut. Kafka does not say
-// where that was, so it takes the first record newer than the last one loaded.
+// adoptTruncated goes back to where each truncated log was cut.
 func (r *resolver) adoptTruncated(ctx context.Context, t Trouble) (treatment, error) {
-	key := t.halt.Keys[0]
-	c, ok := r.state().Cursor(t.Lane, key)
-	log, exists := r.logs[key]
-	if !ok || !exists {
-		return nil, misconfigured("%s is not among the partitions of SLUICE_TOPICS, so nothing was changed", key)
-	}
-	cut := min(c.Next(), log.End)
-	if c.TimestampMs > 0 {
-		newer := map[offsets.Key]start{}
-		if err := r.locate(ctx, Point{Kind: AtTime, at: time.UnixMilli(c.TimestampMs + 1)}, []offsets.Key{key}, newer); err != nil {
+	cuts, places := make([]int64, len(t.halt.Keys)), make([]string, len(t.halt.Keys))
+	for i, key := range t.halt.Keys {
+		var err error
+		if cuts[i], err = r.findCut(ctx, t.Lane, key); err != nil {
 			return nil, err
 		}
-		cut = min(cut, newer[key].offset)
+		places[i] = fmt.Sprintf("%s from offset %d", key, cuts[i])
 	}
 	return func(state *offsets.State) (Change, error) {
 		if lane := state.Lane(t.Lane); lane == nil || lane.Halt == nil || lane.Halt.Kind != offsets.HaltTruncated {
 			return Change{}, errResolved
 		}
-		change := Change{Summary: fmt.Sprintf("The pipeline goes on with %s from offset %d. Rows of the records that Kafka lost stay in the table.", key, cut)}
-		if b := state.Holder(t.Lane, key); b != nil {
-			part, _ := b.Part(key)
-			change.Repeated = offsets.Intervals{part.Interval}.Within(log).Of(key)
+		change := Change{Summary: "The pipeline goes on with " + strings.Join(places, ", ") + ". Rows of the records that Kafka lost stay in the table."}
+		for i, key := range t.halt.Keys {
+			log := r.logs[key]
+			if b := state.Holder(t.Lane, key); b != nil {
+				part, _ := b.Part(key)
+				change.Repeated = append(change.Repeated, offsets.Intervals{part.Interval}.Within(log).Of(key)...)
+			}
+			change.Repeated = append(change.Repeated, state.Partition(key).Loaded.Within(offsets.Interval{Start: cuts[i], End: log.End}).Of(key)...)
+			change.Skipped = append(change.Skipped, state.Cut(key, cuts[i])...)
 		}
-		change.Repeated = append(change.Repeated, state.Partition(key).Loaded.Within(offsets.Interval{Start: cut, End: log.End}).Of(key)...)
-		change.Skipped = state.Cut(key, cut)
 		r.renew(state, offsets.HaltTruncated)
 		return change, nil
 	}, nil
+}
+
+// findCut takes the first record newer than the last one loaded, since Kafka does
+// not say where a log was cut.
+func (r *resolver) findCut(ctx context.Context, lane string, key offsets.Key) (int64, error) {
+	c, ok := r.state().Cursor(lane, key)
+	log, exists := r.logs[key]
+	if !ok || !exists {
+		return 0, misconfigured("%s is not among the partitions of SLUICE_TOPICS, so nothing was changed", key)
+	}
+	cut := min(c.Next(), log.End)
+	if c.TimestampMs > 0 {
+		newer := map[offsets.Key]start{}
+		if err := r.locate(ctx, Point{Kind: AtTime, at: time.UnixMilli(c.TimestampMs + 1)}, []offsets.Key{key}, newer); err != nil {
+			return 0, err
+		}
+		cut = min(cut, newer[key].offset)
+	}
+	return cut, nil
 }
 
 func (r *resolver) acceptChange(state *offsets.State) (Change, error) {

@@ -118,7 +118,7 @@ func (m *member) owners(ctx context.Context) (map[string][]offsets.Key, error) {
 
 func (m *member) survey(ctx context.Context) (survey, error) {
 	if m.Broken != nil {
-		return survey{}, nil
+		return survey{}, m.Broken
 	}
 	owned, err := m.owners(ctx)
 	var keys []offsets.Key

@@ -22,7 +22,8 @@ func (b *Board) Include(ctx context.Context, sources config.Sources) error {
 	set, err := d.Read(ctx)
 	if err != nil {
 		// What ClickHouse knows is still worth showing, and Look tells if that is away.
-		return nil //nolint:nilerr // See above.
+		b.base.Log.Debug("the pipelines are shown without their definitions", "error", err)
+		return nil
 	}
 	for _, name := range set.Names() {
 		if err := b.include(ctx, d, set[name]); err != nil {

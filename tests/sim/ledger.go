@@ -49,8 +49,9 @@ func (w *world) audit() {
 func (w *world) firstPlanned(key offsets.Key) int64 {
 	for _, write := range w.clickhouse.own.writes {
 		if state, err := offsets.Decode(pipelineName, write.rows); err == nil {
-			if c, ok := state.Cursor(offsets.Live, key); ok && !c.Floating {
-				return c.Next()
+			if b := state.Holder(offsets.Live, key); b != nil {
+				part, _ := b.Part(key)
+				return part.Start
 			}
 		}
 	}

@@ -78,8 +78,8 @@ func TestEverySafeguardIsNeeded(t *testing.T) {
 			require.NoError(t, os.WriteFile(overlay, replace, 0o600))
 			require.NoError(t, os.WriteFile(mutant, []byte(strings.Replace(string(source), r.old, r.new, 1)), 0o600))
 
-			out, _ := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "./soak", "-runs", "8000", "-failures", "1", "-threads", "1").CombinedOutput()
-			require.Regexp(t, `(?m)^seed \d+: .*is (LOST|REPEATED)`, string(out))
+			out, _ := exec.CommandContext(t.Context(), "go", "run", "-overlay", overlay, "./soak", "-runs", "50000", "-failures", "1", "-threads", "1").CombinedOutput()
+			require.Regexp(t, `(?m)^seed \d+: .*(is LOST|is REPEATED|two writes both took)`, string(out))
 			t.Log(strings.SplitN(string(out), "\n", 3)[1])
 		})
 	}

@@ -1,0 +1,72 @@
+// Command bench measures sluice beside ClickHouse's tuned Kafka engine, and at scale. It needs Linux, and servers
+// that are processes of this machine, since it reads their CPU time from /proc.
+//
+//	go run ./tests/bench                       the comparison, on every workload
+//	go run ./tests/bench -only main -rounds 1
+//	go run ./tests/bench -suite scale
+package main
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"sluice/tests/testbed"
+)
+
+// bench is the servers, and what was asked for.
+type bench struct {
+	t       testbed.TB
+	kafka   *testbed.Kafka
+	server  *testbed.ClickHouse
+	records int
+	rounds  int
+	only    []string
+	// settings are added to those of every worker.
+	settings testbed.Settings
+}
+
+func main() {
+	suites := map[string]func(*bench){
+		"compare": (*bench).compare, "scale": (*bench).scale, "bounds": (*bench).bounds,
+		"latency": (*bench).latency, "workers": (*bench).workers, "idle": (*bench).idle,
+	}
+	b := &bench{settings: testbed.Settings{}}
+	chosen := flag.String("suite", "compare", "comma-separated, from: "+strings.Join(slices.Sorted(maps.Keys(suites)), ", "))
+	only := flag.String("only", "", "the cases to run, comma-separated; all by default")
+	flag.IntVar(&b.records, "records", 2_000_000, "records in a topic")
+	flag.IntVar(&b.rounds, "rounds", 3, "runs of each contender, interleaved; the median is printed")
+	flag.Func("set", "a setting for the workers, as NAME=value without SLUICE_", func(pair string) error {
+		name, value, _ := strings.Cut(pair, "=")
+		b.settings[name] = value
+		return nil
+	})
+	flag.Parse()
+	b.only = strings.FieldsFunc(*only, func(r rune) bool { return r == ',' })
+
+	os.Exit(testbed.Program(os.Stderr, func(t testbed.TB) {
+		b.t = t
+		testbed.SluiceBinary(t)
+		b.kafka = testbed.StartKafka(t, testbed.KafkaOptions{})
+		b.server = testbed.StartClickHouse(t, testbed.ClickHouseOptions{XML: engineConfig})
+		for name := range strings.SplitSeq(*chosen, ",") {
+			suite, ok := suites[name]
+			if !ok {
+				t.Fatalf("there is no suite %q: see -help", name)
+			}
+			fmt.Printf("\n== %s\n", name)
+			suite(b)
+		}
+	}))
+}
+
+func (b *bench) wants(name string) bool { return len(b.only) == 0 || slices.Contains(b.only, name) }
+
+func (b *bench) must(err error) {
+	if err != nil {
+		b.t.Fatalf("%v", err)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"reflect"
 	"strings"
 
 	"sluice/handler"
@@ -23,6 +24,7 @@ func (s *session) confirm(ctx context.Context) handler.Confirm {
 		}
 		var p page
 		drawChange(&p, change)
+		s.asked = change
 		fmt.Fprintf(s.stderr, "%sGo ahead? [y/N] ", p.text.String())
 		return s.awaitYes(ctx)
 	}
@@ -53,7 +55,10 @@ func (s *session) reportChange(change handler.Change, done bool) error {
 		Done bool `json:"done"`
 	}{change, done}
 	return s.report(report, func(p *page) {
-		drawChange(p, change)
+		// A change that is still on the screen is shown again only if workers have moved it.
+		if !s.live || !reflect.DeepEqual(change, s.asked) {
+			drawChange(p, change)
+		}
 		if done {
 			p.line("Done.")
 		}

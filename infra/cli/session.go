@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/term"
 
+	"sluice/handler"
 	"sluice/infra/app"
 	"sluice/infra/config"
 	"sluice/infra/host"
@@ -21,6 +22,9 @@ type session struct {
 	stderr  *console
 	// interactive says that a person can be asked, and live that reports go to a terminal.
 	interactive, live bool
+
+	// asked is the change that a person was last asked about.
+	asked handler.Change
 
 	json, yes bool
 	catalog   config.Catalog

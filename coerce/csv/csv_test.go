@@ -128,6 +128,23 @@ func TestWhatCouldBeMisreadIsRejected(t *testing.T) {
 	}
 }
 
+func TestASpreadsheetsSpellingsAreNotGuessedAt(t *testing.T) {
+	format, err := csv.New(options{})
+	require.NoError(t, err)
+	codec, err := coerce.NewCodec(format, coerce.Options{})
+	require.NoError(t, err)
+	builder, err := codec.NewBuilder([]coerce.Column{{Name: "day", Type: "Date"}, {Name: "at", Type: "DateTime('UTC')"}, {Name: "price", Type: "Decimal(9, 2)"}})
+	require.NoError(t, err)
+	for line, column := range map[string]string{
+		"47911,,1": "day", "04/03/2031,,1": "day", ",47911.297,1": "at", `,,"1,234.50"`: "price", `,,"1234,50"`: "price", ",,(7.25)": "price",
+	} {
+		builder.Reset()
+		require.NoError(t, builder.Add([]coerce.Record{{Value: []byte(line)}}))
+		require.Len(t, builder.Result().Rejects, 1, line)
+		require.Equal(t, column, builder.Result().Rejects[0].Column, line)
+	}
+}
+
 func TestAHeaderDoesNotOutliveItsMessage(t *testing.T) {
 	tb := table(t, false, options{}, "id", "name")
 	require.Equal(t, "1|a", tb.Text(t, []byte("name,id\na,1")))

@@ -14,7 +14,7 @@ import (
 )
 
 // Pipeline is some topics, one table, and all that is needed to load the one
-// into the other. Budget, Patience and OnShutdown are optional. All else must be
+// into the other. Budget, Patience, OnShutdown and Heard are optional. All else must be
 // set, with Options.Pipeline and Options.Group filled in.
 type Pipeline struct {
 	Options Options
@@ -39,6 +39,9 @@ type Pipeline struct {
 	Patience time.Duration
 	// OnShutdown, if set, is called when `sluice shutdown` ends a run.
 	OnShutdown func()
+	// Heard, if set, is shared by a process's successive runs of the pipeline, so
+	// that a shutdown which falls between two of them is not missed.
+	Heard *Heard
 }
 
 // Change is what a command is about to do, or has done.

@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -10,6 +11,20 @@ import (
 
 // lastWords bounds what a leaving worker does that the next could do as well.
 const lastWords = 3 * time.Second
+
+// Heard is how many shutdowns a process knows of. Its zero value is for a new process.
+type Heard struct {
+	known     bool
+	shutdowns uint64
+}
+
+// listen takes the commands that the state holds at the start as already obeyed.
+func (w *worker) listen() {
+	w.restarts, w.heard = w.state().Restarts, cmp.Or(w.Heard, &Heard{})
+	if !w.heard.known || w.heard.shutdowns > w.state().Shutdowns {
+		*w.heard = Heard{true, w.state().Shutdowns}
+	}
+}
 
 func (w *worker) stopping() bool { return !w.stoppedAt.IsZero() }
 
@@ -45,7 +60,8 @@ func (w *worker) heed(ctx context.Context) {
 func (w *worker) obey(state *offsets.State) {
 	switch {
 	case w.stopping():
-	case state.Shutdowns != w.shutdowns:
+	case state.Shutdowns != w.heard.shutdowns:
+		w.heard.shutdowns = state.Shutdowns
 		w.stop("sluice shutdown was run", nil)
 		if w.OnShutdown != nil {
 			w.OnShutdown()

@@ -1,7 +1,6 @@
 package handler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,13 +46,14 @@ type worker struct {
 	leaveAt time.Time
 	// readAt holds reading back: for the rate limit, or while the codec's source is away.
 	readAt time.Time
-	// restarts and shutdowns are the counts that the state had at the start.
-	restarts, shutdowns uint64
-	gone                []GoneError
-	width               width
-	released            bool
-	kafkaAway           outage
-	codecAway           outage
+	// restarts is the count that the state had at the start.
+	restarts  uint64
+	heard     *Heard
+	gone      []GoneError
+	width     width
+	released  bool
+	kafkaAway outage
+	codecAway outage
 
 	// stoppedAt is when the worker was told to stop, and outcome what it then returns.
 	stoppedAt time.Time
@@ -119,13 +119,13 @@ func (w *worker) run(ctx context.Context, prepare func(context.Context) (members
 	}
 	switch err := w.collect(); {
 	case w.work.Err() != nil && ctx.Err() == nil:
-		return fmt.Errorf("SLUICE_MAX_RUNTIME passed before loading could begin: %w", cmp.Or(err, w.work.Err()))
+		return errors.New("SLUICE_MAX_RUNTIME passed before loading could begin. The warnings above name the service that was waited for")
 	case w.work.Err() != nil:
 		return nil
 	case err != nil || member.group == "":
 		return w.leave(err)
 	}
-	w.restarts, w.shutdowns = w.state().Restarts, w.state().Shutdowns
+	w.listen()
 	consumer, err := w.Kafka.Join(member.group, member.topics)
 	if err != nil {
 		return w.leave(err)

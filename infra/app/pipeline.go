@@ -49,7 +49,7 @@ func (p *Process) OpenState(settings *config.Settings) (*Pipeline, error) {
 	pipeline := &Pipeline{Settings: settings, DB: db, process: p, opened: []io.Closer{db}, Pipeline: &handler.Pipeline{
 		Options: settings.Options, Format: settings.Format.Format,
 		Store: db.Store(), DeadLetters: db.DeadLetters(), History: db.History(),
-		Runtime: p.Runtime, Observer: p.Metrics.Observer(name), Log: log, Host: p.Host,
+		Runtime: p.Runtime, Observer: p.Metrics.Observer(name), Log: log, Host: p.Host, Heard: p.heardBy(name),
 	}}
 	if settings.ClickHouse.Table != "" {
 		pipeline.Target = db.Target()

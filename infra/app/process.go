@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
 	// A column's time zone must be known in an image that has no zone files.
@@ -26,6 +27,19 @@ type Process struct {
 	Host    string
 	// ClientID tells this process from all others in a Kafka group.
 	ClientID string
+
+	mu    sync.Mutex
+	heard map[string]*handler.Heard
+}
+
+// heardBy is what all of this process's runs of a pipeline have heard.
+func (p *Process) heardBy(pipeline string) *handler.Heard {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.heard[pipeline] == nil {
+		p.heard[pipeline] = &handler.Heard{}
+	}
+	return p.heard[pipeline]
 }
 
 // NewProcess does no I/O. Its metrics only count, until they are started.
@@ -34,7 +48,7 @@ func NewProcess(settings *config.Settings, version string, log *slog.Logger) *Pr
 	if err != nil {
 		name = "unknown"
 	}
-	p := &Process{Log: log, Metrics: metrics.New(settings.Metrics, version, log), Host: name}
+	p := &Process{Log: log, Metrics: metrics.New(settings.Metrics, version, log), Host: name, heard: map[string]*handler.Heard{}}
 	p.ClientID = status.ClientID(name, p.Runtime.Random())
 	return p
 }

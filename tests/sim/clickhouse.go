@@ -132,7 +132,7 @@ func (c *clickhouse) Describe(ctx context.Context) (*handler.Table, error) {
 		return nil, err
 	}
 	t := &handler.Table{
-		Name: "db.orders", Version: uint64(c.version), Placement: fmt.Sprint("partitioning ", c.partitioning),
+		Name: "db.orders", Version: uint64(c.version), Placement: c.placement(),
 		Columns:     []coerce.Column{{Name: "n", Type: "Int64"}},
 		Transformed: c.transform, Idempotent: c.replacing && !c.view, HasRow: c.positions,
 	}
@@ -157,6 +157,8 @@ func (c *clickhouse) Describe(ctx context.Context) (*handler.Table, error) {
 	}
 	return t, c.reply(ctx, calm)
 }
+
+func (c *clickhouse) placement() string { return fmt.Sprint("partitioning ", c.partitioning) }
 
 // Probe implements handler.Target.
 func (c *clickhouse) Probe(ctx context.Context) (handler.Probe, error) {

@@ -68,7 +68,7 @@ func (c *clickhouse) Insert(ctx context.Context, in handler.Insert) (handler.Ack
 	if err := c.reach(ctx, tense, s); err != nil {
 		return handler.Ack{}, err
 	}
-	if in.Table.Version != uint64(c.version) {
+	if in.Table.Placement != c.placement() {
 		return handler.Ack{}, handler.ErrTableChanged
 	}
 	origins, refusal := c.compute(in.Block)

@@ -420,3 +420,16 @@ func TestTheRateLimitHolds(t *testing.T) {
 	s.loadsAll()
 	require.InDelta(t, 12, s.now.Seconds(), 2.5, "seconds on the fake clock")
 }
+
+func TestAShutdownDuringARestartIsObeyed(t *testing.T) {
+	s := newStory(t)
+	s.options.IdleExit = 0
+	heard := &handler.Heard{}
+	serve := func(ctx context.Context, p *handler.Pipeline) error { p.Heard = heard; return p.Run(ctx) }
+	first := s.begin(serve)
+	s.run(5*time.Second, func() bool { return false })
+	require.NoError(t, s.begin(func(ctx context.Context, p *handler.Pipeline) error { return p.Restart(ctx) })())
+	require.ErrorIs(t, first(), handler.ErrRestart)
+	require.NoError(t, s.begin(func(ctx context.Context, p *handler.Pipeline) error { return p.Shutdown(ctx) })())
+	require.NoError(t, s.begin(serve)())
+}

@@ -34,7 +34,7 @@ func BenchmarkFiftyPipelines(b *testing.B) {
 	var defs []string
 	for i := range 50 {
 		f := r.flow("fifty", 2)
-		f.flood(map[bool]int{true: 300_000, false: 20_000}[i%10 == 0])
+		f.flood(map[bool]int{true: 200_000, false: 10_000}[i%10 == 0])
 		flows, defs = append(flows, f), append(defs, f.def("batch_interval: ''", "rdkafka_heartbeat_interval_ms: ''"))
 	}
 	r.write(defs...)
@@ -61,7 +61,7 @@ func BenchmarkQuietBesideFlooded(b *testing.B) {
 	var flooded []*flow
 	for range 4 {
 		f := r.flow("flooded", 2)
-		f.flood(750_000)
+		f.flood(400_000)
 		flooded, defs = append(flooded, f), append(defs, f.def("batch_interval: ''"))
 	}
 	worker := testbed.StartSluice(b, r.defaults(), "run")

@@ -20,8 +20,8 @@ func (script) Fingerprint() string                 { return "script" }
 func (s script) NewDecoder([]string) Decoder       { return s }
 func (s script) Decode(_ *Record, w *Writer) error { return s(w) }
 
-func run(t *testing.T, s script, options Options, columns []Column) (Result, error) {
-	codec, err := NewCodec(s, options)
+func run(t *testing.T, s script, columns []Column) (Result, error) {
+	codec, err := NewCodec(s, Options{})
 	require.NoError(t, err)
 	builder, err := codec.NewBuilder(columns)
 	require.NoError(t, err)
@@ -78,7 +78,7 @@ func TestTypedValues(t *testing.T) {
 			w.Key("v")
 			c.write(w)
 			return w.EndRow()
-		}, Options{}, columnsOf("v "+c.typ))
+		}, columnsOf("v "+c.typ))
 		require.NoError(t, err)
 		if len(result.Rejects) > 0 {
 			require.Equal(t, c.want, string(result.Rejects[0].Cause), result.Rejects[0].Reason)
@@ -90,13 +90,13 @@ func TestTypedValues(t *testing.T) {
 
 func TestOnlyABadMessageIsRejected(t *testing.T) {
 	away := errors.New("the registry is away")
-	_, err := run(t, func(*Writer) error { return away }, Options{}, columnsOf("n UInt8"))
+	_, err := run(t, func(*Writer) error { return away }, columnsOf("n UInt8"))
 	require.ErrorIs(t, err, away)
 
 	result, err := run(t, func(w *Writer) error {
 		require.NoError(t, w.BareRow())
 		return fmt.Errorf("line 2: %w", Rejectf(Malformed, "no"))
-	}, Options{}, columnsOf("n UInt8"))
+	}, columnsOf("n UInt8"))
 	require.NoError(t, err)
 	require.Zero(t, result.Block.Rows())
 	require.Equal(t, []Reject{{Record: recordsOf("x")[0], Cause: Malformed, Reason: "no"}}, result.Rejects)
@@ -124,7 +124,7 @@ func TestLimits(t *testing.T) {
 			err = w.BeginArray()
 		}
 		return err
-	}, Options{}, columnsOf("s String"))
+	}, columnsOf("s String"))
 	require.NoError(t, err)
 	require.Equal(t, OverLimit, result.Rejects[0].Cause)
 }

@@ -37,9 +37,9 @@ func (b *ByColumn) UnmarshalText(text []byte) error {
 	}
 	out := ByColumn{}
 	for rest != "" {
-		name, value := AllColumns, ""
-		var ok bool
-		if value, rest, ok = cutWord(rest, "=,"); ok && strings.HasPrefix(rest, "=") {
+		name := AllColumns
+		value, after, ok := cutWord(rest, "=,")
+		if rest = after; ok && strings.HasPrefix(rest, "=") {
 			name = value
 			value, rest, ok = cutWord(rest[1:], ",")
 		}

@@ -32,7 +32,7 @@ type KeyDecoder interface {
 }
 
 // BadMessage is the error that rejects a message. Its fields become a Reject's.
-type BadMessage struct {
+type BadMessage struct { //nolint:errname // It is a verdict on a message, and travels as an error.
 	Cause  Cause
 	Column string
 	Reason string

@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -129,7 +130,7 @@ func (g generator) leaf() kind {
 	if g.IntN(3) == 0 {
 		k = kind{"Nullable(" + inner.typ + ")", func() string { return pick(g, "null", inner.value(), inner.value()) }}
 	}
-	if family, _, _ := strings.Cut(inner.typ, "("); g.IntN(3) == 0 && !strings.Contains("Decimal DateTime64 Time64 Enum16", family) {
+	if family, _, _ := strings.Cut(inner.typ, "("); g.IntN(3) == 0 && !slices.Contains([]string{"Decimal", "DateTime64", "Time64", "Enum16"}, family) {
 		k.typ = "LowCardinality(" + k.typ + ")"
 	}
 	return k
@@ -173,7 +174,9 @@ func (g generator) any(depth int) kind {
 			return pick(g, "null", "true", "-7", "["+g.text()+"]", `{"k":`+g.float()+"}")
 		}},
 		kind{"Dynamic", g.loose},
-		kind{"JSON(k " + typed.typ + ")", func() string { return `{"k":` + quotedIfLong(typed.value()) + `,"x":{"y":` + g.loose() + `,"z":` + g.text() + "}}" }},
+		kind{"JSON(k " + typed.typ + ")", func() string {
+			return `{"k":` + quotedIfLong(typed.value()) + `,"x":{"y":` + g.loose() + `,"z":` + g.text() + "}}"
+		}},
 		kind{"Polygon", func() string { return g.list("[]", 2, func(int) string { return g.list("[]", 3, point) }) }},
 	)
 }

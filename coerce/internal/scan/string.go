@@ -44,7 +44,8 @@ func (s *Scanner) plain(at int) int {
 // unescape goes on from a string's first backslash.
 func (s *Scanner) unescape(v *value.Value, start, at int) int {
 	// No escape is shorter than what it stands for.
-	out := append(s.Arena.Room(s.End - start)[:0], s.Text[start:at]...)
+	out := s.Arena.Room(s.End - start)[:0]
+	out = append(out, s.Text[start:at]...)
 	whole := true
 	for s.Text[at] != '"' {
 		if c := escaped(s.Text[at+1]); c != 0 {

@@ -100,7 +100,8 @@ func appendTextInQuotes(dst []byte, v *Value) ([]byte, bool) {
 
 // AppendMembers spells an array or an object as JSON, each member's value by spell.
 func AppendMembers(dst []byte, v *Value, spell func([]byte, *Value) ([]byte, bool)) ([]byte, bool) {
-	brackets, ok := "{}", true
+	var ok bool
+	brackets := "{}"
 	if v.Kind == Array {
 		brackets = "[]"
 	}

@@ -83,25 +83,18 @@ func expiredCertificate(t *testing.T, ca testbed.CA) tls.Certificate {
 	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: valid.Key}
 }
 
-// leastGrants are those that docs/clickhouse.md lists for a server without replicas.
-func leastGrants() []string {
-	return []string{
-		"GRANT INSERT ON db.events",
-		"GRANT SELECT(_topic, _partition, _offset, _batch) ON db.events",
-		"GRANT SELECT, INSERT ON db.sluice_offsets",
-		"GRANT SELECT, INSERT ON db.sluice_dead_letters",
-		"GRANT SELECT, INSERT ON db.sluice_history",
-		"GRANT SELECT ON system.parts",
-		"GRANT SELECT ON system.processes",
-		"GRANT CREATE TEMPORARY TABLE ON *.*",
-	}
+// leastGrants are those that the docs list for a table with a default, on one server.
+func leastGrants(t *testing.T) []string {
+	t.Helper()
+	listed := strings.NewReplacer("logs.", "db.", " TO loader;", "", "_row, ", "").Replace(strings.TrimSpace(sqlIn(t, "clickhouse.md")[1]))
+	return append(strings.Split(listed, "\n"), "GRANT CREATE TEMPORARY TABLE ON *.*")
 }
 
 func TestUsers(t *testing.T) {
 	t.Parallel()
 	const password = "p@ss/w:rd#hunter2"
 	users := []testbed.User{
-		{Name: "least", Password: password, Grants: leastGrants()},
+		{Name: "least", Password: password, Grants: leastGrants(t)},
 		{Name: "viewer", Password: password, Settings: map[string]string{"readonly": "1"}},
 		{Name: "hostile", Password: password, Settings: map[string]string{
 			"async_insert": "1", "wait_for_async_insert": "0", "insert_deduplicate": "0", "use_query_cache": "1", "limit": "1",
@@ -109,8 +102,8 @@ func TestUsers(t *testing.T) {
 			"compatibility": "24.8", "enable_analyzer": "0",
 		}},
 	}
-	for i := range leastGrants() {
-		users = append(users, testbed.User{Name: fmt.Sprint("lacks", i), Password: password, Grants: slices.Delete(leastGrants(), i, i+1)})
+	for i := range leastGrants(t) {
+		users = append(users, testbed.User{Name: fmt.Sprint("lacks", i), Password: password, Grants: slices.Delete(leastGrants(t), i, i+1)})
 	}
 	database := testbed.StartClickHouse(t, testbed.ClickHouseOptions{Users: users,
 		XML: "<access_control_improvements><select_from_system_db_requires_grant>true</select_from_system_db_requires_grant></access_control_improvements>",
@@ -141,7 +134,7 @@ func TestUsers(t *testing.T) {
 	require.NoError(t, err)
 	require.Zero(t, committed)
 
-	for i, grant := range leastGrants() {
+	for i, grant := range leastGrants(t) {
 		unsafe := login(fmt.Sprint("lacks", i)).doctor(false, clickhouse.Unsafe)
 		require.NotEmpty(t, unsafe, grant)
 		require.Equal(t, fmt.Sprint(grant, " TO lacks", i), unsafe[0].SQL)

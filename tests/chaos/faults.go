@@ -53,9 +53,9 @@ func catalogue(shards int) []fault {
 		{"stalled connections to ClickHouse", 6, false, stallServer},
 		{"cut connections to Kafka", 3, false, func(s strike) { s.kafkaProxy.Cut() }},
 		{"stalled connections to Kafka", 2, false, stallBroker},
-		{"SIGKILL of ClickHouse", 3, false, func(s strike) { s.restartServer(true) }},
-		{killServerInsert, 2, true, func(s strike) { s.restartServer(true) }},
-		{"an orderly restart of ClickHouse", 2, false, func(s strike) { s.restartServer(false) }},
+		{"SIGKILL of ClickHouse", 3, false, killServer},
+		{killServerInsert, 2, true, killServer},
+		{"an orderly restart of ClickHouse", 2, false, restartServer},
 		{"SIGKILL of the broker", 1, false, killBroker},
 	}
 	if shards > 1 {
@@ -92,20 +92,21 @@ func killBroker(s strike) {
 	s.kafka.Start(s.t)
 }
 
-func (s strike) restartServer(kill bool) {
+func killServer(s strike) {
 	s.serversUp.Lock()
 	defer s.serversUp.Unlock()
-	server, r := s.databases[s.shard].Server, restart{killed: kill, down: time.Now()}
-	if kill {
-		server.Kill(s.t)
-	} else {
-		server.Stop(s.t)
-	}
-	server.Start(s.t)
-	r.up = time.Now()
+	s.databases[s.shard].Server.Kill(s.t)
+	s.databases[s.shard].Server.Start(s.t)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.restarts = append(s.restarts, r)
+	s.kills = append(s.kills, time.Now())
+}
+
+func restartServer(s strike) {
+	s.serversUp.Lock()
+	defer s.serversUp.Unlock()
+	s.databases[s.shard].Server.Stop(s.t)
+	s.databases[s.shard].Server.Start(s.t)
 }
 
 // deal returns the faults in a random order, each as often as its weight. Each kind comes once before any comes

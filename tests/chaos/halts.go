@@ -18,8 +18,8 @@ import (
 type halt struct {
 	pipeline *pipeline
 	handler.Trouble
-	// restart is the index of the restart that the batch was pending across, or -1.
-	restart int
+	// kill is the index of the kill of ClickHouse that the batch was pending across, or -1.
+	kill int
 	// found says how many of the batch's rows each table held.
 	found string
 }
@@ -43,12 +43,12 @@ func (w *world) answerHalt(p *pipeline) {
 	time.Sleep(deadline) // By then the server has ended whatever was open.
 
 	for _, trouble := range w.troubles(p) {
-		h := halt{pipeline: p, Trouble: trouble, restart: -1}
+		h := halt{pipeline: p, Trouble: trouble}
 		batch := regexp.MustCompile(`^batch (\d+)`).FindStringSubmatch(trouble.Message)
 		if trouble.Kind != string(offsets.HaltDoubt) || batch == nil {
 			w.t.Fatalf("%s halted, and no fault should cause that: %s", p.table, trouble.Message)
 		}
-		h.restart, h.found = w.restartDuring(p, batch[1]), w.deleteBatch(p, batch[1])
+		h.kill, h.found = w.killDuring(p, batch[1]), w.deleteBatch(p, batch[1])
 		if result := testbed.RunSluice(quiet{w.t}, p.settings, "resolve", "--replay", "--yes"); result.Code != 0 {
 			w.t.Fatalf("sluice resolve --replay: exit code %d: %s", result.Code, result.Stderr)
 		}
@@ -67,8 +67,8 @@ func (w *world) troubles(p *pipeline) []handler.Trouble {
 	return report.Troubles
 }
 
-// restartDuring finds the first restart of ClickHouse since the batch's attempt began.
-func (w *world) restartDuring(p *pipeline, batch string) int {
+// killDuring finds the first kill of ClickHouse since the batch's attempt began.
+func (w *world) killDuring(p *pipeline, batch string) int {
 	var pending offsets.Batch
 	w.must(json.Unmarshal([]byte(w.databases[0].Value(w.t, fmt.Sprintf("SELECT data FROM sluice_offsets WHERE pipeline = '%s' AND "+
 		"kind = 'batch' AND JSONExtractString(data, 'id') = '%s' ORDER BY seq DESC LIMIT 1", p.table, batch))), &pending))
@@ -80,7 +80,7 @@ func (w *world) restartDuring(p *pipeline, batch string) int {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.IndexFunc(w.restarts, func(r restart) bool { return r.up.After(began) })
+	return slices.IndexFunc(w.kills, func(back time.Time) bool { return back.After(began) })
 }
 
 func (w *world) deleteBatch(p *pipeline, batch string) string {
@@ -98,40 +98,29 @@ func (w *world) deleteBatch(p *pipeline, batch string) string {
 	return strings.Join(found, ", ")
 }
 
-// reportHalts explains each halt. Only a restart of ClickHouse may cause one, and only where there is no evidence.
+// reportHalts explains each halt. Only a kill of ClickHouse may cause one, and only where there is no evidence.
 func (w *world) reportHalts() {
 	for _, p := range w.pipelines {
-		needed := map[int]bool{}
+		guilty := map[int]bool{}
 		var count int
 		for _, h := range w.halts {
 			if h.pipeline != p {
 				continue
 			}
 			count++
-			if h.restart < 0 || len(p.copies) == 0 {
+			if h.kill < 0 || len(p.copies) == 0 {
 				w.t.Errorf("%s halted, and nothing explains it: %s", p.table, h.Message)
 				continue
 			}
-			needed[h.restart] = true
-			w.t.Logf("  halt of %s: a batch was pending across restart %d (killed: %t). Its rows: %s",
-				p.table, h.restart+1, w.restarts[h.restart].killed, h.found)
-		}
-		var kills, stops struct{ all, needed int }
-		for i, r := range w.restarts {
-			tally := &stops
-			if r.killed {
-				tally = &kills
-			}
-			if tally.all++; needed[i] {
-				tally.needed++
-			}
+			guilty[h.kill] = true
+			w.t.Logf("  halt of %s: a batch was pending across kill %d of ClickHouse. Its rows: %s", p.table, h.kill+1, h.found)
 		}
 		history := func(what string) int64 {
 			return w.databases[0].Int(w.t, "SELECT countIf("+what+") FROM sluice_history FINAL WHERE pipeline = '"+p.table+"'")
 		}
 		w.t.Logf("%s: %d batches, of which %d were replayed and %d needed a new attempt", p.table,
 			history("kind = 'batch'"), history("kind = 'batch' AND replayed"), history("kind = 'batch' AND attempt > 0"))
-		w.t.Logf("%s: %d halts, of which %d needed a person: after %d of %d kills of ClickHouse, and %d of %d orderly restarts",
-			p.table, history("kind = 'halt'"), count, kills.needed, kills.all, stops.needed, stops.all)
+		w.t.Logf("%s: %d halts, of which %d needed a person, after %d of %d kills of ClickHouse",
+			p.table, history("kind = 'halt'"), count, len(guilty), len(w.kills))
 	}
 }

@@ -39,17 +39,12 @@ type world struct {
 	// brokerUp and serversUp are held by whoever takes a server down, or needs it to stay up.
 	brokerUp, serversUp sync.Mutex
 
-	mu       sync.Mutex
-	struck   map[string]int
-	total    int
-	restarts []restart
-	halts    []halt
-}
-
-// restart is one time that a ClickHouse server went down and came back.
-type restart struct {
-	killed   bool
-	down, up time.Time
+	mu     sync.Mutex
+	struck map[string]int
+	total  int
+	// kills has the time at which ClickHouse was back from each.
+	kills []time.Time
+	halts []halt
 }
 
 // pipeline is one table and its workers.

@@ -84,11 +84,16 @@ func TestTheBrokerIsKilled(t *testing.T) {
 	r.verify()
 }
 
-// An orderly restart must not need a person, even on a table that has no evidence.
-func TestClickHouseRestartsInOrder(t *testing.T) {
+func newRigWithOwnClickHouse(t *testing.T, schema []string) (*rig, *testbed.ClickHouse) {
+	t.Helper()
 	t.Parallel()
 	clickhouse := testbed.StartClickHouse(t, testbed.ClickHouseOptions{})
-	r := newRigOn(t, testbed.SharedKafka(t), clickhouse, viewSchema()...)
+	return newRigOn(t, testbed.SharedKafka(t), clickhouse, schema...), clickhouse
+}
+
+// An orderly restart must not need a person, even on a table that has no evidence.
+func TestClickHouseRestartsInOrder(t *testing.T) {
+	r, clickhouse := newRigWithOwnClickHouse(t, viewSchema())
 	stopFlood := r.flood()
 	worker := r.start()
 	for range 3 {
@@ -103,9 +108,7 @@ func TestClickHouseRestartsInOrder(t *testing.T) {
 }
 
 func TestClickHouseRestartsInOrderBeforeItsAcknowledgementArrives(t *testing.T) {
-	t.Parallel()
-	clickhouse := testbed.StartClickHouse(t, testbed.ClickHouseOptions{})
-	r := newRigOn(t, testbed.SharedKafka(t), clickhouse, viewSchema()...)
+	r, clickhouse := newRigWithOwnClickHouse(t, viewSchema())
 	r.pending(30, testbed.BeforeDataReply)
 	clickhouse.Stop(t)
 	clickhouse.Start(t)
@@ -114,9 +117,7 @@ func TestClickHouseRestartsInOrderBeforeItsAcknowledgementArrives(t *testing.T) 
 
 // After a kill, a token proves nothing: the server records it just before it commits the rows.
 func TestClickHouseIsKilledWithATokenThatNothingBacks(t *testing.T) {
-	t.Parallel()
-	clickhouse := testbed.StartClickHouse(t, testbed.ClickHouseOptions{})
-	r := newRigOn(t, testbed.SharedKafka(t), clickhouse, viewSchema()...)
+	r, clickhouse := newRigWithOwnClickHouse(t, viewSchema())
 	r.pending(30, testbed.BeforeDataReply)
 	r.db.Exec(t, "SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.part_log") // As if it had not been written out yet.
 	clickhouse.Kill(t)
@@ -127,9 +128,7 @@ func TestClickHouseIsKilledWithATokenThatNothingBacks(t *testing.T) {
 }
 
 func TestClickHouseIsKilledBeforeItsAcknowledgementArrives(t *testing.T) {
-	t.Parallel()
-	clickhouse := testbed.StartClickHouse(t, testbed.ClickHouseOptions{})
-	r := newRigOn(t, testbed.SharedKafka(t), clickhouse, evidenceSchema()...)
+	r, clickhouse := newRigWithOwnClickHouse(t, evidenceSchema())
 	r.set("INSERT_DEADLINE", "3s")
 	r.send(30)
 	worker := r.trapped(testbed.Trap{Pattern: rowsQuery, At: testbed.BeforeDataReply}, func(*testbed.Process) { clickhouse.Kill(t) })

@@ -50,14 +50,7 @@ const certificateRefused = "certificate verify failed"
 // the handshake, so only its text can tell them apart. proven says that the
 // settings have worked before.
 func explainConnection(code rd.ErrorCode, text string, proven bool) error {
-	has := func(parts ...string) bool {
-		for _, part := range parts {
-			if strings.Contains(text, part) {
-				return true
-			}
-		}
-		return false
-	}
+	has := func(parts ...string) bool { return matchesAny(strings.Contains, text, parts...) }
 	var cause string
 	switch {
 	case has(certificateRefused):

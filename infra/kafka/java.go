@@ -41,7 +41,7 @@ func parseJava(data []byte) (s settings, ignored []string, err error) {
 			return s, nil, fmt.Errorf("%s is filled by a config provider, which only Java can run: write the value in, or give it as a setting with _FILE", key)
 		}
 	}
-	s.Brokers = strings.FieldsFunc(f.take("bootstrap.servers"), func(r rune) bool { return r == ',' || r == ' ' })
+	s.Brokers = strings.Fields(strings.ReplaceAll(f.take("bootstrap.servers"), ",", " "))
 	s.rack = f.take("client.rack")
 	protocol := strings.ToUpper(cmp.Or(f.take("security.protocol"), "PLAINTEXT"))
 	if !slices.Contains([]string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}, protocol) {

@@ -40,6 +40,7 @@ func TestAClientPropertiesIsTheSameHoweverItWasSaved(t *testing.T) {
 		"without a last newline":     strings.TrimSpace(sample),
 		"with spaces at lines' ends": strings.ReplaceAll(sample, "\n", "  \n"),
 		"with blank lines":           strings.ReplaceAll(sample, "\nssl", "\n\n  ssl"),
+		"with a no-break space":      strings.ReplaceAll(sample, ", ", ",\u00a0"),
 		"with colons":                strings.ReplaceAll(sample, "protocol=", "protocol : "),
 		"with single quotes":         strings.ReplaceAll(sample, `"loader"`, `'loader'`),
 		"without the semicolon":      strings.ReplaceAll(sample, `d";`, `d"`),

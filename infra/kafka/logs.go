@@ -55,10 +55,8 @@ func newLogs(log *slog.Logger, secrets []string) *logs {
 func (p properties) secrets() []string {
 	var out []string
 	for name, value := range p {
-		for _, suffix := range []string{"password", "secret", "passphrase", "key.pem", "oauthbearer.config"} {
-			if strings.HasSuffix(name, suffix) {
-				out = append(out, value)
-			}
+		if matchesAny(strings.HasSuffix, name, "password", "secret", "passphrase", "key.pem", "oauthbearer.config") {
+			out = append(out, value)
 		}
 	}
 	return out

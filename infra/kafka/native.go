@@ -1,6 +1,6 @@
 package kafka
 
-// This is the only file that calls librdkafka directly. confluent-kafka-go has
+// This file calls librdkafka directly. confluent-kafka-go has
 // no batch call, and its Poll costs a cgo call and several allocations for each
 // message. That module links the library, but its header cannot be included from
 // here, so the few parts of the public ABI that are needed are declared below.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,7 +39,7 @@ func pinned(name string) (value, reason string) {
 		return "true", "damaged messages would be loaded"
 	case "allow.auto.create.topics":
 		return "false", "a misspelt or deleted topic would be created, and look empty"
-	case "api.version.request", "enable.api.version.request":
+	case "api.version.request":
 		return "true", "the old protocol knows neither transactions nor leader epochs"
 	case "group.id":
 		return "", "SLUICE_KAFKA_GROUP names the group"
@@ -175,21 +176,17 @@ func fetchDefaults(prefetchBytes int, chosen properties) properties {
 // concerns reports whether a user's property is meant for a role. Only the
 // member may act in the group, and the admin client is no consumer.
 func concerns(r role, name string) bool {
-	hasPrefix := func(prefixes ...string) bool {
-		for _, prefix := range prefixes {
-			if strings.HasPrefix(name, prefix) {
-				return true
-			}
-		}
-		return false
-	}
 	switch {
-	case hasPrefix("group.", "session.", "heartbeat.", "partition.assignment.", "max.poll."):
+	case matchesAny(strings.HasPrefix, name, "group.", "session.", "heartbeat.", "partition.assignment.", "max.poll."):
 		return r == roleMember
-	case hasPrefix("fetch.", "queued.", "max.partition."):
+	case matchesAny(strings.HasPrefix, name, "fetch.", "queued.", "max.partition."):
 		return r == roleFetcher
 	}
 	return true
+}
+
+func matchesAny(match func(text, part string) bool, text string, parts ...string) bool {
+	return slices.ContainsFunc(parts, func(part string) bool { return match(text, part) })
 }
 
 // configMap returns all the properties of one instance.

@@ -216,8 +216,10 @@ func (k *securedKafka) testACLs(t *testing.T, topic *testbed.Topic) {
 
 // testTokenRefresh reads past the end of one token, and through an outage of the
 // token server that outlasts another.
-func (k *securedKafka) testTokenRefresh(t *testing.T, _ *testbed.Topic) {
-	const life = 6 * time.Second
+func (k *securedKafka) testTokenRefresh(t *testing.T, shared *testbed.Topic) {
+	// The broker's first login can take longer than a short token lasts.
+	requireKafkaReads(t, k.at("OAUTH", kafka.TLS{CA: k.ca.CertFile}, k.startTokenServer(t, time.Hour).login()), shared)
+	const life = 8 * time.Second
 	topic, tokens := k.Topic(t, 1), k.startTokenServer(t, life)
 	r := joinKafka(t, k.at("OAUTH", kafka.TLS{CA: k.ca.CertFile}, tokens.login()), testbed.Unique("group"), topic.Name)
 	wait := func(d time.Duration) {

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -16,6 +17,15 @@ import (
 	"sluice/offsets"
 	"sluice/tests/testbed"
 )
+
+// TestMain runs many tests at once, as they mostly wait.
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func open(t testing.TB, cfg Config) *Client {
 	t.Helper()

@@ -31,7 +31,7 @@ func TestAClientPropertiesIsTheSameHoweverItWasSaved(t *testing.T) {
 	}}
 	for name, text := range map[string]string{
 		"as it is":                   sample,
-		"with a BOM":                 "\ufeff" + sample[strings.Index(sample, "bootstrap"):],
+		"with a BOM":                 "\ufeff" + strings.SplitN(sample, "\n", 2)[1],
 		"with CRLF":                  strings.ReplaceAll(sample, "\n", "\r\n"),
 		"with CR":                    strings.ReplaceAll(sample, "\n", "\r"),
 		"in UTF-16":                  utf16,

@@ -160,7 +160,7 @@ func (n *native) drainLogs(each func(rd.LogEvent)) {
 	for event := C.rd_kafka_queue_poll(n.logs, 0); event != nil; event = C.rd_kafka_queue_poll(n.logs, 0) {
 		var tag, text *C.char
 		var level C.int
-		if C.rd_kafka_event_log(event, &tag, &text, &level) == 0 {
+		if C.rd_kafka_event_log(event, &tag, &text, &level) == 0 { //nolint:gocritic // The complaint is about the code that cgo generates.
 			each(rd.LogEvent{Tag: C.GoString(tag), Message: C.GoString(text), Level: int(level), Timestamp: time.Now()})
 		}
 		C.rd_kafka_event_destroy(event)

@@ -96,7 +96,7 @@ func isUndeliverable(code rd.ErrorCode) bool {
 func (f *fetcher) trouble(c *cursor, event *coerce.Record, code rd.ErrorCode) error {
 	where, text := "a partition", string(event.Value)
 	if c != nil {
-		where = c.Key.String()
+		where = c.String()
 	}
 	if isUndeliverable(code) {
 		// The event is left in place, so that no later poll passes it.

@@ -62,7 +62,7 @@ func (p prober) ports(ctx context.Context) error {
 		}
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // A slow port says nothing.
+		return nil // A slow port says nothing.
 	}
 	return away(err)
 }

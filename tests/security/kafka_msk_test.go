@@ -16,6 +16,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -91,7 +92,7 @@ func (c *iamConn) serveLogin() error {
 	if _, err := io.ReadFull(c.Conn, frame); err != nil {
 		return err
 	}
-	frame = append(frame, make([]byte, binary.BigEndian.Uint32(frame))...)
+	frame = slices.Concat(frame, make([]byte, binary.BigEndian.Uint32(frame)))
 	if _, err := io.ReadFull(c.Conn, frame[4:]); err != nil {
 		return err
 	}

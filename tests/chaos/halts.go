@@ -25,7 +25,7 @@ type halt struct {
 }
 
 // answerHalt does what the person on call would. It stops the workers, so that none finishes the batch behind its
-// back, deletes what has landed of the batch, and has all of it sent again.
+// back. For a doubt it deletes what has landed of the batch, and has all of it sent again.
 func (w *world) answerHalt(p *pipeline) {
 	p.operator.Lock()
 	defer p.operator.Unlock()
@@ -44,13 +44,17 @@ func (w *world) answerHalt(p *pipeline) {
 
 	for _, trouble := range w.troubles(p) {
 		h := halt{pipeline: p, Trouble: trouble}
-		batch := regexp.MustCompile(`^batch (\d+)`).FindStringSubmatch(trouble.Message)
-		if trouble.Kind != string(offsets.HaltDoubt) || batch == nil {
+		remedy := "--replay"
+		switch batch := regexp.MustCompile(`^batch (\d+)`).FindStringSubmatch(trouble.Message); offsets.HaltKind(trouble.Kind) {
+		case offsets.HaltDoubt:
+			h.kill, h.found = w.killDuring(p, batch[1]), w.deleteBatch(p, batch[1])
+		case offsets.HaltTooHeavy:
+			remedy = "--deadline=" + (4 * deadline).String()
+		default:
 			w.t.Fatalf("%s halted, and no fault should cause that: %s", p.table, trouble.Message)
 		}
-		h.kill, h.found = w.killDuring(p, batch[1]), w.deleteBatch(p, batch[1])
-		if result := testbed.RunSluice(quiet{w.t}, p.settings, "resolve", "--replay", "--yes"); result.Code != 0 {
-			w.t.Fatalf("sluice resolve --replay: exit code %d: %s", result.Code, result.Stderr)
+		if result := testbed.RunSluice(quiet{w.t}, p.settings, "resolve", remedy, "--yes"); result.Code != 0 {
+			w.t.Fatalf("sluice resolve %s: exit code %d: %s", remedy, result.Code, result.Stderr)
 		}
 		w.mu.Lock()
 		w.halts = append(w.halts, h)
@@ -98,7 +102,7 @@ func (w *world) deleteBatch(p *pipeline, batch string) string {
 	return strings.Join(found, ", ")
 }
 
-// reportHalts explains each halt. Only a kill of ClickHouse may cause one, and only where there is no evidence.
+// reportHalts explains each halt. Only a kill of ClickHouse may cause a doubt, and only where there is no evidence.
 func (w *world) reportHalts() {
 	for _, p := range w.pipelines {
 		guilty := map[int]bool{}
@@ -108,12 +112,16 @@ func (w *world) reportHalts() {
 				continue
 			}
 			count++
+			if h.Kind == string(offsets.HaltTooHeavy) {
+				w.t.Logf("  halt of %s: the machine was too slow for the deadline of %s, five times running", p.table, deadline)
+				continue
+			}
 			if h.kill < 0 || len(p.copies) == 0 {
 				w.t.Errorf("%s halted, and nothing explains it: %s", p.table, h.Message)
 				continue
 			}
 			guilty[h.kill] = true
-			w.t.Logf("  halt of %s: a batch was pending across kill %d of ClickHouse. Its rows: %s", p.table, h.kill+1, h.found)
+			w.t.Logf("  halt of %s: a batch was pending across kill %d of ClickHouse. Its rows: %s\n    %s", p.table, h.kill+1, h.found, h.Message)
 		}
 		history := func(what string) int64 {
 			return w.databases[0].Int(w.t, "SELECT countIf("+what+") FROM sluice_history FINAL WHERE pipeline = '"+p.table+"'")

@@ -67,7 +67,9 @@ func (p *pipeline) tables() []string { return slices.Concat([]string{p.table}, p
 
 func schema() []string {
 	const (
-		window = " SETTINGS non_replicated_deduplication_window = 10000"
+		// Deleting a halted batch can empty a table's newest part. If that were removed, the table's block number would
+		// fall, and sluice would take it for emptied and doubt the replay too.
+		window = " SETTINGS non_replicated_deduplication_window = 10000, remove_empty_parts = 0"
 		table  = " (id Int64, n UInt8, _topic LowCardinality(String), _partition Int32, _offset Int64, _batch UInt64)" +
 			" ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id" + window
 	)

@@ -64,7 +64,7 @@ func TestASilentReplicaIsLeft(t *testing.T) {
 		testbed.Eventually(t, "an answer", func() bool {
 			err := call(t.Context())
 			if err != nil {
-				as[*handler.AwayError](t, err)
+				_ = as[*handler.AwayError](t, err)
 			}
 			return err == nil
 		})

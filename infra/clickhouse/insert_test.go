@@ -177,7 +177,7 @@ func TestATokenFinishesABatchAfterItsViewWasMended(t *testing.T) {
 	before := r.describe()
 	insert := insertOf(before, "a", r.block(before, `{"n":0}`, `{"n":1}`))
 	_, err := r.target.Insert(t.Context(), insert)
-	as[*handler.RefusedError](t, err)
+	_ = as[*handler.RefusedError](t, err)
 
 	r.Exec(t, "ALTER TABLE to_b MODIFY QUERY SELECT n FROM events", "ALTER TABLE events ADD COLUMN added UInt8 DEFAULT 1")
 	_, err = r.target.Insert(t.Context(), insert)
@@ -296,7 +296,7 @@ func TestABatchThatIsTooLargeOrSlowIsHeavy(t *testing.T) {
 			testbed.Eventually(t, "a refusal", func() bool {
 				_, err := r.target.Insert(t.Context(), insert)
 				if !errors.As(err, &refused) {
-					as[*handler.AwayError](t, err)
+					_ = as[*handler.AwayError](t, err)
 				}
 				return refused != nil
 			})

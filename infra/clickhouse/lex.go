@@ -45,7 +45,7 @@ func lex(sql string) tokens {
 		case text == ")" || text == "]":
 			depth--
 			t.depth = depth
-		case len(text) > 1 && strings.Contains("'`\"$", text[:1]):
+		case len(text) > 1 && strings.ContainsAny(text[:1], "'`\"$"):
 			t.quote, t.text = text[0], unescape(text[1:len(text)-1], text[:1])
 		}
 		out, sql = append(out, t), sql[len(t.raw):]

@@ -192,9 +192,10 @@ func (s *session) checkEvidence(ctx context.Context, w *work) error {
 
 // missing takes out of the attempt's rows and rejects what the table has.
 func (w *work) missing(origins []coerce.Origin) (*coerce.Block, []coerce.Reject, error) {
-	landed, touched := make(map[coerce.Origin]bool, len(origins)), map[recordID]bool{}
+	landed := make(map[coerce.Origin]bool, len(origins))
+	w.found = map[recordID]bool{}
 	for _, o := range origins {
-		landed[o], touched[originID(o)] = true, true
+		landed[o], w.found[originID(o)] = true, true
 	}
 	var rows []int
 	for row := range w.result.Block.Rows() {
@@ -203,7 +204,7 @@ func (w *work) missing(origins []coerce.Origin) (*coerce.Block, []coerce.Reject,
 		}
 	}
 	// A message that an earlier setup took, and this one rejects, stays taken.
-	rejects := slices.DeleteFunc(slices.Clone(w.result.Rejects), func(r coerce.Reject) bool { return touched[idOf(&r.Record)] })
+	rejects := slices.DeleteFunc(slices.Clone(w.result.Rejects), func(r coerce.Reject) bool { return w.found[idOf(&r.Record)] })
 	if len(rejects) < len(w.result.Rejects) && w.batch.MultiRow {
 		return nil, nil, &doubtError{
 			reason:     "the table or the settings now reject a message of which some rows have landed",

@@ -2,6 +2,7 @@ package handler
 
 import (
 	"context"
+	"maps"
 
 	"sluice/coerce"
 	"sluice/offsets"
@@ -36,10 +37,11 @@ func (s *session) markLoaded(ctx context.Context, w *work) error {
 	if w.batch.Attempt.Number == 0 && !stored.Reload {
 		return nil
 	}
-	// Only a record that gave rows counts. A letter whose record compaction has
-	// taken since is all that is left of it, and stays.
+	// Only a record that gave rows counts, now or in an earlier attempt. A letter
+	// whose record compaction has taken since is all that is left of it, and stays.
 	block := w.result.Block
 	loaded := make(map[recordID]bool, block.Rows())
+	maps.Copy(loaded, w.found)
 	for row := range block.Rows() {
 		loaded[originID(block.Origin(row))] = true
 	}

@@ -50,7 +50,9 @@ type attempt struct {
 	// result is nil until the records are decoded under the attempt's columns.
 	result         *coerce.Result
 	lettersWritten bool
-	shards         []shardWork
+	// found holds the records that the table was seen to have rows of.
+	found  map[recordID]bool
+	shards []shardWork
 }
 
 // shardWork is how far one shard has come in an attempt.

@@ -433,3 +433,15 @@ func TestAShutdownDuringARestartIsObeyed(t *testing.T) {
 	require.NoError(t, s.begin(func(ctx context.Context, p *handler.Pipeline) error { return p.Shutdown(ctx) })())
 	require.NoError(t, s.begin(serve)())
 }
+
+func TestALetterIsMarkedThoughTheLastAttemptRejectsItsRecordAgain(t *testing.T) {
+	s := newStory(t)
+	s.clickhouse.positions = true
+	s.send(0, "gi")
+	s.dieAtInsert(false)
+	s.strict = false
+	s.dieAtInsert(true)
+	s.strict = true
+	s.loadsAll()
+	require.Equal(t, []int64{0, 1}, s.offsetsInTable())
+}

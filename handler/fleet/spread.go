@@ -103,7 +103,11 @@ func (s *spreader) surveyAll(ctx context.Context, members []*member) ([]survey, 
 		})
 	}
 	all.Wait()
-	return surveys, ctx.Err() == nil && s.Runtime.Now().Sub(began) < longestAside
+	took := s.Runtime.Now().Sub(began)
+	if took >= longestAside {
+		s.Log.Warn("no pipeline moves this time, since the brokers took too long to describe the groups", "took", took.String())
+	}
+	return surveys, ctx.Err() == nil && took < longestAside
 }
 
 // owners gives the partitions of each worker in the pipeline's group.

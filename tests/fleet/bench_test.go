@@ -104,7 +104,7 @@ func BenchmarkSpread(b *testing.B) {
 			}
 			r.write(defs...)
 			for range 3 {
-				worker := testbed.StartSluice(b, r.defaults().With(testbed.Settings{"SPREAD_INTERVAL": interval}), "run")
+				worker := testbed.StartSluice(b, r.defaults().With(testbed.Settings{"SPREAD_INTERVAL": interval, "LOG_LEVEL": "debug"}), "run")
 				worker.Await(b, "all groups", func() bool { return logged(worker, "rebalanced") >= len(flows) })
 			}
 			began := time.Now()
@@ -117,6 +117,7 @@ func BenchmarkSpread(b *testing.B) {
 			b.ReportMetric(float64(slices.Max(r.held(admin, flows[:3]...))), "most-lagging-on-a-worker")
 			b.ReportMetric(float64(slices.Max(r.held(admin, flows...))), "most-on-a-worker")
 			b.ReportMetric(time.Since(began).Seconds(), "waited-s")
+			require.Equal(b, interval != "0", even(), "whether the workers ended up even")
 		})
 	}
 }

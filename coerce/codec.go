@@ -44,6 +44,9 @@ func NewCodec(format Format, options Options) (*Codec, error) {
 // OnBadValue is the codec's mode.
 func (c *Codec) OnBadValue() BadValueMode { return c.options.OnBadValue }
 
+// Deletes says that a row may stand for a deletion, which only _deleted shows.
+func (c *Codec) Deletes() bool { return c.options.isFact("_deleted") }
+
 // Fingerprint spells everything, beside the columns, that decides which rows and
 // rejects a message gives. It is the same from one run and release to the next
 // unless those change, and the same for OnBadReject and OnBadHalt.
@@ -107,10 +110,23 @@ func (c *Codec) NewBuilder(columns []Column) (*Builder, error) {
 // the order of their first appearance. Messages that do not parse are left out, and
 // so are the columns that sluice fills. Its error is as that of Builder.Add.
 func (c *Codec) Propose(records []Record) ([]Column, error) {
+	return c.propose(records, SkipTombstones)
+}
+
+// ProposeKey is Propose for the fields of the records' keys.
+func (c *Codec) ProposeKey(records []Record) ([]Column, error) {
+	tombstones := slices.Clone(records)
+	for i := range tombstones {
+		tombstones[i].Value = nil
+	}
+	return c.propose(tombstones, KeepTombstones)
+}
+
+func (c *Codec) propose(records []Record, tombstones TombstoneMode) ([]Column, error) {
 	// With no columns every field is new, and no row is rejected for that.
 	p, err := newPlan(&Codec{format: c.format, options: Options{
 		Envelope: c.options.Envelope, MaxMessageBytes: c.options.MaxMessageBytes, Exclude: c.options.Exclude,
-		NewColumns: true, NewColumnsMax: maxKeys,
+		Tombstones: tombstones, NewColumns: true, NewColumnsMax: maxKeys,
 	}}, nil)
 	if err != nil {
 		return nil, err

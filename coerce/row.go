@@ -130,6 +130,9 @@ func (w *worker) admit() error {
 		return nil
 	case w.plan.codec.options.UnmatchedColumn != "" && w.unmatched.Value != nil && w.unmatched.Len() > 0:
 		return nil
+	case len(w.plan.columns) == 0:
+		// Only a proposal has no columns, and it wants every field.
+		return nil
 	case w.tombstone:
 		return Rejectf(NoMatch, "no field of the tombstone's key matches any column; add a _key column, or map one to _key in SLUICE_COLUMN_PATHS")
 	}

@@ -102,3 +102,52 @@ func TestRejectsFromAllOfTheSampleAreCountedAndSomeShown(t *testing.T) {
 	require.Equal(t, 2, report.Reasons[0].Count)
 	require.Equal(t, "at", report.Proposal.Time)
 }
+
+func TestAProposalForChangesKeepsDeletesApart(t *testing.T) {
+	const (
+		created = `{"before":null,"after":{"shop":"a","id":1,"name":"x"},"op":"c"}`
+		deleted = `{"before":{"shop":"a","id":1},"after":null,"op":"d"}`
+	)
+	debezium := coerce.Options{Envelope: coerce.DebeziumEnvelope}
+	for name, c := range map[string]struct {
+		options          coerce.Options
+		key, first, last string
+		wantKey, columns []string
+		wrapped          bool
+	}{
+		"keyed": {debezium, `{"shop":"a","id":1}`, created, deleted, []string{"shop", "id"}, []string{"shop", "id", "name", "_version", "_deleted"}, false},
+		"key in an envelope": {debezium, `{"schema":{"type":"struct"},"payload":{"id":1}}`, created, deleted,
+			[]string{"id"}, []string{"shop", "id", "name", "_version", "_deleted"}, false},
+		"key that is no column": {debezium, `{"id":1,"other":2}`, created, deleted, nil, []string{"shop", "id", "name", "_key", "_version", "_deleted"}, false},
+		"key that may be null":  {debezium, `{"name":"x"}`, created, deleted, nil, []string{"shop", "id", "name", "_key", "_version", "_deleted"}, false},
+		"tombstones":            {coerce.Options{Tombstones: coerce.KeepTombstones}, "plain", `{"n":1}`, "", nil, []string{"n", "_key", "_version", "_deleted"}, false},
+		"forgotten envelope":    {coerce.Options{}, `{"id":1}`, created, deleted, nil, []string{"before", "after", "op"}, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			k := &topic{}
+			k.add(0, 0, 0, c.first)
+			k.add(0, 1, 0, c.last)
+			for i := range k.partitions[0] {
+				k.partitions[0][i].Key = []byte(c.key)
+			}
+			if c.last == "" {
+				k.partitions[0][1].Value = nil
+			}
+			codec, err := coerce.NewCodec(json.Format{}, c.options)
+			require.NoError(t, err)
+			report, err := (&preview.Preview{Kafka: k, Codec: codec}).Run(t.Context(), preview.Request{Sample: 2})
+			require.NoError(t, err)
+			var names []string
+			for _, column := range report.Proposal.Columns {
+				if column.Name == "_topic" {
+					break
+				}
+				names = append(names, column.Name)
+			}
+			require.Equal(t, c.columns, names)
+			require.Equal(t, c.wantKey, report.Proposal.Key)
+			require.Equal(t, c.wrapped, report.Proposal.Wrapped)
+			require.Equal(t, 2, report.Rows)
+		})
+	}
+}

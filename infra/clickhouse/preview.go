@@ -96,10 +96,16 @@ func CreateTable(cfg Config, proposal *preview.Proposal) string {
 	for i, c := range proposal.Columns {
 		lines[i] = "    " + Ident(c.Name) + " " + c.Type
 	}
-	keys := "ORDER BY (" + list(proposal.Position, Ident) + ")"
-	if proposal.Time != "" {
+	engine, keys := "MergeTree", "ORDER BY ("+list(proposal.Position, Ident)+")"
+	if proposal.Key != nil {
+		engine, keys = "ReplacingMergeTree(`_version`, `_deleted`)", "ORDER BY ("+list(proposal.Key, Ident)+")"
+	} else if proposal.Time != "" {
 		keys = fmt.Sprintf("PARTITION BY toYYYYMM(%s)\nORDER BY %[1]s", Ident(proposal.Time))
 	}
-	return fmt.Sprintf("CREATE TABLE %s\n(\n%s\n)\nENGINE = MergeTree\n%s\nSETTINGS non_replicated_deduplication_window = %d;",
-		name, strings.Join(lines, ",\n"), keys, mendBlocks)
+	note := ""
+	if proposal.Wrapped {
+		note = "-- These fields look like an envelope. For the rows inside it, set SLUICE_ENVELOPE to debezium or connect.\n"
+	}
+	return fmt.Sprintf("%sCREATE TABLE %s\n(\n%s\n)\nENGINE = %s\n%s\nSETTINGS non_replicated_deduplication_window = %d;",
+		note, name, strings.Join(lines, ",\n"), engine, keys, mendBlocks)
 }

@@ -65,7 +65,7 @@ func (p *Pipeline) checkColumns(table *handler.Table) clickhouse.Finding {
 	if err != nil {
 		err = &handler.ConfigError{Err: err}
 	}
-	return finding("columns", fmt.Sprintf("%s messages can fill the %d columns that are sent", p.Format, len(columns)), err)
+	return finding("columns", fmt.Sprintf("%s messages can fill each column that is sent (%d)", p.Format, len(columns)), err)
 }
 
 func (p *Pipeline) checkTopics(ctx context.Context) clickhouse.Finding {

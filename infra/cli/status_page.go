@@ -115,7 +115,8 @@ func drawLanes(p *page, lanes []status.Lane) {
 	var rows [][]string
 	for _, lane := range lanes {
 		left := "-"
-		if lane.Name != offsets.Live {
+		// A redrive's offsets include all those between its letters.
+		if lane.Name != offsets.Live && lane.Name != offsets.Redrive {
 			left = number(lane.Remaining) + " of " + number(lane.Span)
 		}
 		rows = append(rows, []string{lane.Name, string(lane.State), left, number(lane.Total.Rows), number(lane.Total.Rejected)})

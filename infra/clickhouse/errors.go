@@ -95,6 +95,8 @@ func classify(ctx context.Context, address string, err error) error {
 			"or it may not connect from here. Check SLUICE_CLICKHOUSE_DSN and SLUICE_CLICKHOUSE_PASSWORD", address, e.code)
 	case e.code == codeAccessDenied:
 		return misconfigured("%w. To list the grants that are missing, run: sluice doctor", e)
+	case e.code == codeUnknownDatabase:
+		return misconfigured("%w. Create the database, or correct its name in SLUICE_CLICKHOUSE_DSN, SLUICE_TABLE or SLUICE_STATE_DATABASE", e)
 	case e.misconfigured():
 		return misconfigured("%w", e)
 	}

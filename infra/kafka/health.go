@@ -171,6 +171,9 @@ func (h *health) silence(what string) error {
 	if last, ok := errors.AsType[*handler.AwayError](h.last); ok && time.Since(h.lastAt) < memory {
 		return away(fmt.Errorf("%s: no answer; the last failure was: %w", what, last.Err))
 	}
+	if !h.proven.Load() {
+		return away(fmt.Errorf("%s: no answer; check that SLUICE_KAFKA_BROKERS names Kafka's own ports", what))
+	}
 	return away(fmt.Errorf("%s: no answer", what))
 }
 

@@ -36,7 +36,7 @@ kerberos: ## Build bin/sluice-kerberos. Needs pkg-config to find librdkafka 2.14
 
 ##@ Test it (these need Go, a C compiler, and Docker or npm; ARGS adds flags)
 
-.PHONY: test chaos sim bench fuzz
+.PHONY: test chaos sim bench bench-pipelines fuzz
 test: ## Run the tests on real servers, with the race detector.
 	$(WITH_SERVERS) $(GO_TEST) $(ARGS) ./...
 
@@ -48,6 +48,9 @@ sim: ## Run RUNS simulated histories of faults.
 
 bench: ## Measure CPU and memory on the benchmark's workload.
 	go run ./tests/bench $(ARGS)
+
+bench-pipelines: ## Measure many pipelines in one process.
+	go test ./tests/fleet -run '^$$' -bench . -benchtime 1x -timeout 30m $(ARGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME.
 	@set -e; for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \

@@ -26,6 +26,8 @@ type session struct {
 	table *Table
 	// columns are those of the table's that the codec fills.
 	columns []coerce.Column
+	// warnedOfFields says that unknown fields were reported since the table last changed.
+	warnedOfFields bool
 	// computed names columns that new fields ask for, and the table computes.
 	computed map[string]bool
 	// window is the number of blocks that the table and its views' targets
@@ -35,6 +37,8 @@ type session struct {
 	// acked is a batch that has landed, and whose finish rides on the next swap.
 	acked   *BatchReport
 	journal journal
+	// loaded sums the batches that this session has finished.
+	loaded offsets.Counts
 	// shunned holds other lanes' batches that this session cannot finish.
 	shunned map[offsets.BatchID]bool
 }
@@ -76,7 +80,7 @@ func (s *session) describe(ctx context.Context) error {
 	if s.table != nil {
 		s.Log.Info("the table has changed", "table", table.Name, "columns", len(columns), "shards", len(table.Routing.Shards))
 	}
-	s.table, s.columns, s.computed = table, columns, map[string]bool{}
+	s.table, s.columns, s.computed, s.warnedOfFields = table, columns, map[string]bool{}, false
 	return nil
 }
 

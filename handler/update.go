@@ -147,6 +147,11 @@ func (s *session) delivered(state *offsets.State) {
 		}
 	}
 	s.Observer.Finished(*report)
+	s.loaded = s.loaded.Plus(report.Counts)
+	if report.UnknownFields > 0 && !s.warnedOfFields {
+		s.warnedOfFields = true
+		s.Log.Warn("some fields match no column, and are not loaded. To see which, run: sluice preview", "fields", report.UnknownFields)
+	}
 	s.Log.Debug("finished a batch", "batch", report.ID, "ranges", offsets.Describe(report.Ranges),
 		"records", report.Counts.Records, "rows", report.Counts.Rows, "rejected", report.Counts.Rejected)
 }

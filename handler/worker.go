@@ -117,10 +117,11 @@ func (w *worker) run(ctx context.Context, prepare func(context.Context) (members
 	for !w.job.task.Wait(idlePoll) {
 		w.heed(ctx)
 	}
+	gaveUp, told := w.work.Err() != nil, ctx.Err() != nil
 	switch err := w.collect(); {
-	case w.work.Err() != nil && ctx.Err() == nil:
+	case gaveUp && !told:
 		return errors.New("SLUICE_MAX_RUNTIME passed before loading could begin. The warnings above name the service that was waited for")
-	case w.work.Err() != nil:
+	case gaveUp:
 		return nil
 	case err != nil || member.group == "":
 		return w.leave(err)
@@ -134,6 +135,7 @@ func (w *worker) run(ctx context.Context, prepare func(context.Context) (members
 	w.watcher = watcher{session: w.session, consumer: consumer}
 	w.Log.Info("joining the group", "group", member.group, "table", w.table.Name, "worker", w.id)
 	err = w.leave(w.loop(ctx))
+	w.Log.Info("leaving the group", "records", w.loaded.Records, "rows", w.loaded.Rows, "rejected", w.loaded.Rejected)
 	if closeErr := consumer.Close(); closeErr != nil {
 		w.Log.Warn("the group was not left in order, and will notice by itself", "error", closeErr.Error())
 	}

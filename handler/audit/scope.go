@@ -180,7 +180,7 @@ func (r *run) nextWindow(ctx context.Context, s *scope, w *window) error {
 	}
 	if err == nil {
 		s.todo = s.todo.Without(w.Interval)
-		r.Log.Info("audited", "range", w.Range.String())
+		r.Log.Info("audited", "range", w.String())
 	}
 	return err
 }

@@ -190,7 +190,7 @@ func TestQuestions(t *testing.T) {
 		err = s.confirm(ctx)(change)
 		return out.String(), errs.String(), err
 	}
-	for answer, want := range map[string]error{"y\n": nil, " YES\r\n": nil, "\n": handler.ErrDeclined, "yn\n": handler.ErrDeclined, "": handler.ErrDeclined} {
+	for answer, want := range map[string]error{"y\n": nil, "\tYES \r\n": nil, "\n": handler.ErrDeclined, "yn\n": handler.ErrDeclined, "": handler.ErrDeclined} {
 		_, errs, err := ask(t.Context(), strings.NewReader(answer), true, false)
 		require.Equal(t, want, err, answer)
 		require.Equal(t, shown+"Go ahead? [y/N] ", errs)

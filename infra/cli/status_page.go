@@ -94,7 +94,7 @@ func drawPartitions(p *page, partitions []status.Partition) {
 			end = strconv.FormatInt(*part.End, 10)
 		}
 		rows = append(rows, []string{
-			part.Key.String(), strconv.FormatInt(part.Position, 10), end,
+			part.String(), strconv.FormatInt(part.Position, 10), end,
 			maybeNumber(part.LagRecords), maybeSpan(part.LagSeconds), cmp.Or(part.Worker, "-"),
 		})
 	}

@@ -70,8 +70,8 @@ func TestAuditFindsPlantedDifferences(t *testing.T) {
 
 func TestAuditKeepsToItsRangeAndCoversBackfills(t *testing.T) {
 	r := newRig(t, evidenceSchema()...)
-	for _, age := range []time.Duration{72, 48, 24} {
-		r.topic.Produce(t, stamped(time.Now().Add(-age*time.Hour), r.wanted(6))...)
+	for _, age := range []time.Duration{72 * time.Hour, 48 * time.Hour, 24 * time.Hour} {
+		r.topic.Produce(t, stamped(time.Now().Add(-age), r.wanted(6))...)
 	}
 	r.set("START", "36h")
 	r.sluice(0)

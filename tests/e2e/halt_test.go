@@ -222,7 +222,7 @@ func TestAPendingBatchNeedsAShardThatIsGone(t *testing.T) {
 }
 
 func TestABatchIsTooSlowForItsDeadline(t *testing.T) {
-	r := newRig(t, slices.Concat(evidenceSchema(), copyView("copies", "id + sleep(1.5) + sleep(1.4)"))...)
+	r := newRig(t, slices.Concat(evidenceSchema(), copyView("id + sleep(1.5) + sleep(1.4)"))...)
 	r.set("INSERT_DEADLINE", "2s", "BATCH_ROWS", "6", "BATCH_INTERVAL", "1m")
 	r.send(6)
 	require.Contains(t, r.sluice(3), "sluice resolve --deadline")
@@ -231,7 +231,7 @@ func TestABatchIsTooSlowForItsDeadline(t *testing.T) {
 }
 
 func TestAViewThrowsUntilItIsMended(t *testing.T) {
-	r := newRig(t, slices.Concat(evidenceSchema(), copyView("copies", "id + throwIf(id = 5, 'five is unlucky')"))...)
+	r := newRig(t, slices.Concat(evidenceSchema(), copyView("id + throwIf(id = 5, 'five is unlucky')"))...)
 	r.send(9)
 	r.requireHalt(offsets.HaltRefused, "five is unlucky")
 	r.db.Exec(t, "ALTER TABLE to_copies MODIFY QUERY SELECT id FROM events")

@@ -4,7 +4,6 @@ package e2e
 import (
 	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +21,7 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
-	os.Exit(m.Run())
+	m.Run()
 }
 
 const (
@@ -44,14 +43,14 @@ func evidenceSchema() []string {
 
 // viewSchema is a table that cannot, so only tokens keep it and its view's target right.
 func viewSchema() []string {
-	return append(evidenceSchema(), copyView("copies", "id")...)
+	return append(evidenceSchema(), copyView("id")...)
 }
 
 // copyView makes a table of ids that a view fills from events.
-func copyView(name, id string) []string {
+func copyView(id string) []string {
 	return []string{
-		"CREATE TABLE " + name + " (id Int64) ENGINE = MergeTree ORDER BY id" + windowSetting,
-		"CREATE MATERIALIZED VIEW to_" + name + " TO " + name + " AS SELECT " + id + " AS id FROM events",
+		"CREATE TABLE copies (id Int64) ENGINE = MergeTree ORDER BY id" + windowSetting,
+		"CREATE MATERIALIZED VIEW to_copies TO copies AS SELECT " + id + " AS id FROM events",
 	}
 }
 

@@ -79,7 +79,7 @@ func TestViewsFanOutFromANullTable(t *testing.T) {
 		"CREATE TABLE events (id Int64, n UInt8) ENGINE = Null",
 		"CREATE TABLE totals (n UInt8, total Int64) ENGINE = SummingMergeTree ORDER BY n" + windowSetting,
 		"CREATE MATERIALIZED VIEW to_totals TO totals AS SELECT n, count() AS total FROM events GROUP BY n",
-	}, copyView("copies", "id"))...)
+	}, copyView("id"))...)
 	// Each batch gives totals the very same row, which must not pass for a duplicate.
 	for _, at := range []testbed.Moment{testbed.BeforeDataReply, testbed.BeforeData} {
 		r.send(30)

@@ -55,7 +55,7 @@ func (w *world) resolve(ctx context.Context, p *handler.Pipeline) {
 	}
 	remedy := t.Remedies[w.rand.IntN(len(t.Remedies))]
 	var halted []offsets.Range
-	change, err := p.Resolve(ctx, handler.ResolveRequest{Remedy: remedy, Deadline: 2 * deadline}, func(c handler.Change) error {
+	change, err := p.Resolve(ctx, handler.ResolveRequest{Remedy: remedy, Deadline: 2 * deadline}, func(handler.Change) error {
 		// The change names no ranges for a dead-lettering, so they are looked up.
 		state := w.state()
 		for _, lane := range state.Lanes {

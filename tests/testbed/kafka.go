@@ -16,7 +16,7 @@ import (
 const (
 	// KafkaVariable names a running Apache Kafka for SharedKafka.
 	KafkaVariable = "TESTBED_KAFKA"
-	// RequireApacheVariable, when set, makes a test fail where it would fall back from Apache Kafka to kfake.
+	// RequireApacheVariable makes a test fail, when it is set, where it would fall back from Apache Kafka to kfake.
 	RequireApacheVariable = "TESTBED_REQUIRE_APACHE_KAFKA"
 )
 

@@ -234,7 +234,7 @@ func (b *backfill) claimPartition(p *offsets.Partition, wanted offsets.Interval,
 		p.Handover = &wanted.End
 	}
 	if wanted.Start <= first && b.req.From.Kind == AtTime {
-		b.report.Gone = append(b.report.Gone, offsets.Intervals{}.With(offsets.Interval{End: first}).Without(p.Loaded...).Of(p.Key)...)
+		b.report.Gone = append(b.report.Gone, offsets.Intervals{}.With(offsets.Interval{Start: p.Inherited, End: first}).Without(p.Loaded...).Of(p.Key)...)
 	}
 	todo := offsets.Intervals{}.With(wanted)
 	if !b.req.Again {

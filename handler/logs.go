@@ -41,7 +41,11 @@ func retention(state *offsets.State, lane string, keys []offsets.Key, bounds map
 	}
 	first, others := found[0], ""
 	if len(found) > 1 {
-		others = " Also gone: " + offsets.Describe(found[1:]) + "."
+		var total int64
+		for _, r := range found {
+			total += r.Len()
+		}
+		others = fmt.Sprintf(" With %s, that makes %d in all.", offsets.Describe(found[1:]), total)
 	}
 	h := &offsets.Halt{Kind: offsets.HaltRetention, Message: fmt.Sprintf(
 		"%s: offset %d is next, but Kafka now starts at %d, so retention has deleted %d unloaded offsets.%s "+

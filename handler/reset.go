@@ -144,6 +144,9 @@ func (r *reset) swap(ctx context.Context, wasPaused bool) error {
 		}
 		r.move(state)
 		lane.Generation, lane.Run, state.Paused = generation, offsets.Counts{}, wasPaused
+		if !wasPaused {
+			state.Record(r.entry(offsets.EntryAction, "", "The pipeline was resumed."))
+		}
 		// Workers find any other cause again by themselves, if it is still there.
 		if h := lane.Halt; h != nil && (h.Kind != offsets.HaltTruncated || r.movedAll(h.Keys)) {
 			lane.Halt = nil

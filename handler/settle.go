@@ -194,12 +194,21 @@ func (s *session) takeUp(ctx context.Context, w *work) error {
 	case unbegun:
 		return s.nextAttempt(ctx, w, b.Attempt.Send, nil)
 	}
-	for _, id := range b.Routing.Shards {
-		if !slices.Contains(s.table.Routing.Shards, id) {
-			return s.haltBatch(ctx, w, offsets.HaltShardGone, fmt.Sprintf(
-				"is routed to shard %s, which is no longer among the table's. It is still pending, and nothing was skipped. Bring the shard back "+
-					"and start again or, to send all of the batch by today's routing and risk duplicates, run: sluice resolve --replay", id))
+	gone := slices.IndexFunc(b.Routing.Shards, func(id string) bool { return !slices.Contains(s.table.Routing.Shards, id) })
+	if gone >= 0 || !s.agrees(b.Attempt) {
+		// It may be this session that is behind.
+		before := s.table
+		if err := s.describe(ctx); err != nil {
+			return err
 		}
+		if s.table != before {
+			return errOvertaken
+		}
+	}
+	if gone >= 0 {
+		return s.haltBatch(ctx, w, offsets.HaltShardGone, fmt.Sprintf(
+			"is routed to shard %s, which is no longer among the table's. It is still pending, and nothing was skipped. Bring the shard back "+
+				"and start again or, to send all of the batch by today's routing and risk duplicates, run: sluice resolve --replay", b.Routing.Shards[gone]))
 	}
 	if !s.agrees(b.Attempt) {
 		if !w.own && !w.joined && s.state().Lane(b.Lane).Halt == nil && !s.abandoned(b, 0) {

@@ -11,6 +11,8 @@ import (
 type start struct {
 	offset   int64
 	floating bool
+	// inherited says that another loader has loaded all before it.
+	inherited bool
 }
 
 // enrol gives the live lane a cursor on each of the cluster's partitions that
@@ -62,6 +64,9 @@ func (s *session) addCursors(state *offsets.State, cluster Cluster, starts map[o
 		changed = changed || known == nil || known.TopicID == "" && id != ""
 		p := state.Add(key, id)
 		if from, ok := starts[key]; ok && p.Cursors[offsets.Live].Todo == nil {
+			if from.inherited {
+				p.Inherited = from.offset
+			}
 			p.Claim(offsets.Live, p.Free(offsets.Interval{Start: from.offset, End: offsets.Endless}), from.floating)
 			changed = true
 		}
@@ -157,7 +162,7 @@ func (s *session) takeOver(ctx context.Context, keys []offsets.Key, found map[of
 	var lacking []offsets.Key
 	for _, key := range keys {
 		if c, ok := group.Commits[key]; ok {
-			found[key] = start{offset: c.Offset}
+			found[key] = start{offset: c.Offset, inherited: true}
 		} else {
 			lacking = append(lacking, key)
 		}

@@ -19,10 +19,14 @@ func (s *State) Add(key Key, topicID string) *Partition {
 	return p
 }
 
-// Free is the part of an interval that no lane has loaded or holds.
+// Free is the part of an interval that no lane has loaded or holds, and that is
+// not an earlier loader's.
 func (p *Partition) Free(i Interval) Intervals {
-	return p.unheld(i).Without(p.Loaded...)
+	return p.unheld(i).Without(p.inTable()...)
 }
+
+// inTable is what this pipeline or the loader before it has loaded.
+func (p *Partition) inTable() Intervals { return p.Loaded.With(Interval{End: p.Inherited}) }
 
 // Settled is what is loaded, and is not about to be loaded again. Only there is
 // a dead letter the last word on its record.
@@ -54,12 +58,12 @@ func (p *Partition) Claim(lane string, todo Intervals, floating bool) {
 // No batch of the lane may be pending.
 func (p *Partition) Move(to int64, floating bool) (skipped, repeated Intervals) {
 	c := p.Cursors[Live]
-	skipped = c.Todo.Within(Interval{0, to}).Without(p.Loaded...)
+	skipped = c.Todo.Within(Interval{0, to}).Without(p.inTable()...)
 	todo := c.Todo.Within(Interval{to, Endless})
 	for _, back := range p.unheld(Interval{to, c.Next()}) {
 		todo = todo.With(back)
 	}
-	for _, loaded := range p.Loaded {
+	for _, loaded := range p.inTable() {
 		repeated = append(repeated, todo.Within(loaded)...)
 	}
 	p.setCursor(Live, Cursor{Todo: todo, Began: min(c.Began, to), Epoch: NoEpoch, Floating: floating})
@@ -90,7 +94,7 @@ func (s *State) Cut(key Key, at int64) (lost []Range) {
 		}
 		p.setCursor(lane, c)
 	}
-	p.Loaded = p.Loaded.Without(tail)
+	p.Loaded, p.Inherited = p.Loaded.Without(tail), min(p.Inherited, at)
 	if p.Handover != nil && *p.Handover > at {
 		p.Handover = &at
 	}

@@ -28,7 +28,7 @@ func sample() *offsets.State {
 			{Name: "backfill:from 36h", Generation: 4, Created: at, Span: 100},
 		},
 		Partitions: []offsets.Partition{{
-			Key: key(0), TopicID: "id", Incarnation: 1, Loaded: offsets.Intervals{span(0, 40), span(100, 120)}, Handover: &handover,
+			Key: key(0), TopicID: "id", Incarnation: 1, Inherited: 10, Loaded: offsets.Intervals{span(0, 40), span(100, 120)}, Handover: &handover,
 			Cursors: map[string]offsets.Cursor{
 				offsets.Live:        {Todo: offsets.Intervals{span(120, offsets.Endless)}, Began: 100, Epoch: 3, TimestampMs: 1120},
 				"backfill:from 36h": {Todo: offsets.Intervals{span(40, 100)}, Epoch: offsets.NoEpoch, Floating: true},

@@ -81,12 +81,15 @@ type Partition struct {
 	Key `json:"-"`
 	// TopicID is empty where the broker has no topic ids.
 	TopicID string `json:"topic_id,omitempty"`
-	// Incarnation counts the times that a recreated or truncated log was
-	// adopted. It keeps apart the dead letters of records with equal offsets.
+	// Incarnation counts the times that a recreated topic was adopted.
+	// It keeps apart the dead letters of records with equal offsets.
 	Incarnation uint32 `json:"incarnation,omitempty"`
 	// Loaded holds the positions whose records are in the table or the dead
 	// letters. What was skipped is not in it, so a backfill can fill that in.
 	Loaded Intervals `json:"loaded,omitempty"`
+	// Inherited is the commit of the loader that this pipeline took over from.
+	// All before it counts as that loader's, and a backfill leaves it out.
+	Inherited int64 `json:"inherited,omitempty"`
 	// Handover is where an open-ended backfill stops, and so where a live lane
 	// that starts later begins.
 	Handover *int64 `json:"handover,omitempty"`

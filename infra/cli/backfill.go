@@ -80,9 +80,6 @@ func (s *session) backfill(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if group := settings.Options.StartGroup; group != "" {
-		s.log.Warn("a backfill does not know what the loader that was taken over has written, and loads that again if the range covers it", "group", group)
-	}
 	request := backfillRequest(settings)
 	run, began := s.once, time.Now()
 	progress := newProgress(s.stderr, s.log, time.Now)

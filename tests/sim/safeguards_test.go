@@ -57,7 +57,7 @@ func removals() []removal {
 		{"a planned start no longer floats", "offsets/plan.go",
 			"c.Floating = false", ""},
 		{"a backfill leaves out what is loaded", "offsets/lanes.go",
-			"return p.unheld(i).Without(p.Loaded...)", "return Intervals{}.With(i)"},
+			"return p.unheld(i).Without(p.inTable()...)", "return Intervals{}.With(i)"},
 	}
 }
 

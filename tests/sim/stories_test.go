@@ -445,3 +445,22 @@ func TestALetterIsMarkedThoughTheLastAttemptRejectsItsRecordAgain(t *testing.T) 
 	s.loadsAll()
 	require.Equal(t, []int64{0, 1}, s.offsetsInTable())
 }
+
+func TestABackfillLeavesOutWhatAnEarlierLoaderLoaded(t *testing.T) {
+	s := newStory(t)
+	s.send(0, "ggggg")
+	s.kafka.group("old").commit([]handler.Commit{{Key: s.kafka.logs[0].key, Offset: 3}})
+	s.options.Start, s.options.StartGroup = handler.Point{Kind: handler.Committed}, "old"
+	require.NoError(t, s.load())
+	backfill := func(again bool) (report handler.BackfillReport) {
+		require.NoError(t, s.begin(func(ctx context.Context, p *handler.Pipeline) (err error) {
+			report, err = p.Backfill(ctx, handler.BackfillRequest{From: handler.Point{Kind: handler.Earliest}, Again: again})
+			return err
+		})())
+		return report
+	}
+	require.Equal(t, ranges(0, 5), backfill(false).LeftOut)
+	require.Equal(t, []int64{3, 4}, s.offsetsInTable())
+	require.Equal(t, ranges(0, 3), backfill(true).Todo)
+	require.Equal(t, []int64{0, 1, 2, 3, 4}, s.offsetsInTable())
+}

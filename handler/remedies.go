@@ -15,8 +15,7 @@ import (
 func (r *resolver) skipGap(name string) treatment {
 	return func(state *offsets.State) (Change, error) {
 		lost, lane := gaps(state, name, r.cluster.Keys(), r.logs), state.Lane(name)
-		halted := lane != nil && lane.Halt != nil && lane.Halt.Kind == offsets.HaltRetention
-		if len(lost) == 0 && !halted {
+		if len(lost) == 0 {
 			return Change{}, errResolved
 		}
 		var count int64
@@ -24,7 +23,7 @@ func (r *resolver) skipGap(name string) treatment {
 			count += gap.Len()
 			state.GiveUp(name, gap)
 		}
-		if halted {
+		if lane.Halt != nil && lane.Halt.Kind == offsets.HaltRetention {
 			lane.Halt = nil
 		}
 		return Change{Skipped: lost, Summary: fmt.Sprintf("The pipeline goes on past %d offsets that retention has deleted.", count)}, nil

@@ -162,13 +162,23 @@ func (p *Pipeline) Resolve(ctx context.Context, req ResolveRequest, confirm Conf
 	if err := confirm(change); err != nil {
 		return change, err
 	}
-	// The swap may pass unseen. Its second run then finds the trouble gone.
-	swapped := false
+	// The swap may pass unseen. Its second run then finds the trouble gone, or finds
+	// a new halt, which nobody has agreed to the remedy for.
+	var swapped bool
+	var answered time.Time
 	err = r.act(ctx, troubles[i].Lane, &change, func(state *offsets.State) error {
+		var since time.Time
+		if lane := state.Lane(troubles[i].Lane); lane != nil && lane.Halt != nil {
+			since = lane.Halt.Since
+		}
+		if swapped && !answered.IsZero() && !since.Equal(answered) {
+			return errUnchanged
+		}
 		done, err := apply(state)
-		if err == nil {
-			change, swapped = done, true
-		} else if swapped && errors.Is(err, errResolved) {
+		switch {
+		case err == nil:
+			change, swapped, answered = done, true, since
+		case swapped && errors.Is(err, errResolved):
 			return errUnchanged
 		}
 		return err

@@ -96,7 +96,8 @@ func (r *record) judge(origin coerce.Origin, copies map[coerce.Origin]int, lette
 		switch n := copies[origin]; {
 		case n > most:
 			return "is REPEATED"
-		case lettered && n > 0 && !r.alsoLetter && r.owed+r.spare == 0:
+		// Where rows collapse, a redrive of such a letter leaves the one row.
+		case lettered && n > 0 && !r.alsoLetter && !collapses && r.owed+r.spare == 0:
 			return "is REPEATED: it has a row and a dead letter"
 		case !lettered && n < least && !r.excused:
 			return "is LOST"

@@ -36,6 +36,14 @@ func TestNothingIsLostOrRepeated(t *testing.T) {
 	require.Positive(t, halts[offsets.HaltRetention])
 }
 
+// These seeds reach corners that a few thousand runs do not.
+func TestRareSeeds(t *testing.T) {
+	t.Parallel()
+	for _, seed := range []uint64{505, 1115, 15364, 106710, 226579} {
+		require.Empty(t, Run(seed, nil).Violations, "seed %d", seed)
+	}
+}
+
 func TestARunDependsOnItsSeedAlone(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(40) {

@@ -17,7 +17,7 @@ import (
 
 // Options are the settings of a process that runs pipelines from definitions.
 type Options struct {
-	MemoryBudget      int           `envconfig:"MEMORY_BUDGET" default:"192MiB" unit:"bytes" desc:"With definitions: the most bytes that the batches of all pipelines hold together. A quarter as much again is shared out for fetching ahead."`
+	MemoryBudget      int           `envconfig:"MEMORY_BUDGET" default:"96MiB" unit:"bytes" desc:"With definitions: the most bytes that the batches of all pipelines hold together. A quarter as much again is shared out for fetching ahead."`
 	ConcurrentInserts int           `envconfig:"CONCURRENT_INSERTS" default:"4" desc:"With definitions: the most batches that are written at once. Above 1, one turn is kept for pipelines that are caught up."`
 	ReloadInterval    time.Duration `envconfig:"RELOAD_INTERVAL" default:"5s" desc:"How often definitions, their secrets and the topics that match their patterns are read again."`
 	SpreadInterval    time.Duration `envconfig:"SPREAD_INTERVAL" default:"15s" desc:"How often workers look whether a pipeline should move to a less busy one. Give all workers the same value. 0 is off."`

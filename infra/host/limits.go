@@ -34,8 +34,12 @@ func (m Memory) PrefetchBytes() int { return int(m) / 16 }
 func (m Memory) HeapBytes() int { return int(m) / 3 * 2 }
 
 // LimitHeap makes the collector work harder before the container's limit is met.
-// A GOMEMLIMIT that was set stands.
+// It also keeps garbage to a quarter of the heap, which costs little: most of that
+// is column buffers, which hold no pointers. A GOMEMLIMIT or GOGC that was set stands.
 func (m Memory) LimitHeap() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 	if m > 0 && os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(int64(m.HeapBytes()))
 	}

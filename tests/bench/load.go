@@ -106,7 +106,7 @@ func (b *bench) runSluice(l *load, db *testbed.Database) sample {
 			b.t.Fatalf("%s: sluice ended early", l.Name)
 		}
 	})}
-	s.peakMB = b.peakMB(worker.PID())
+	s.peakMB = worker.PeakMB(b.t)
 	if result := worker.Stop(b.t); result.Code != 0 {
 		b.t.Fatalf("%s: sluice ended with code %d", l.Name, result.Code)
 	}

@@ -148,6 +148,6 @@ func (b *bench) idle() {
 	blocks, cpu := db.Int(b.t, written), b.cpuSeconds(worker.PID())
 	time.Sleep(seconds * time.Second)
 	fmt.Printf("in %d s: %.2f%% of a core, %d blocks written, %.0f MB at its peak\n",
-		seconds, 100*(b.cpuSeconds(worker.PID())-cpu)/seconds, db.Int(b.t, written)-blocks, b.peakMB(worker.PID()))
+		seconds, 100*(b.cpuSeconds(worker.PID())-cpu)/seconds, db.Int(b.t, written)-blocks, worker.PeakMB(b.t))
 	worker.Stop(b.t)
 }

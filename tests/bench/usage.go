@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,13 +15,6 @@ func (b *bench) cpuSeconds(pid int) float64 {
 	// The user and system times, in hundredths of a second, are the 12th and 13th fields after the name.
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	return (b.number(fields[11]) + b.number(fields[12])) / 100
-}
-
-// peakMB is the most memory that a running process has had resident.
-func (b *bench) peakMB(pid int) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	b.must(err)
-	return b.number(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(string(status))[1]) * 1024 / 1e6
 }
 
 func (b *bench) number(text string) float64 {

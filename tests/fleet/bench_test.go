@@ -2,10 +2,8 @@ package fleet_test
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -40,15 +38,12 @@ func BenchmarkFiftyPipelines(b *testing.B) {
 	r.write(defs...)
 	worker := testbed.StartSluice(b, r.defaults(), "run")
 	awaitLoaded(worker, flows...)
+	peak := worker.PeakMB(b)
 	r.stop(worker)
 
-	peak := float64(worker.State().SysUsage().(*syscall.Rusage).Maxrss)
-	if runtime.GOOS == "linux" {
-		peak *= 1024
-	}
-	b.ReportMetric(peak/1e6, "peak-MB")
+	b.ReportMetric(peak, "peak-MB")
 	b.ReportMetric((worker.State().UserTime() + worker.State().SystemTime()).Seconds(), "CPU-s")
-	require.Less(b, peak, 500e6)
+	require.Less(b, peak, 500.0)
 }
 
 // BenchmarkQuietBesideFlooded times a trickle from produce to insert: alone, and

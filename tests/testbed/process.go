@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
@@ -118,6 +119,19 @@ func (p *Process) Stop(t TB) Result {
 func (p *Process) State() *os.ProcessState {
 	<-p.done
 	return p.cmd.ProcessState
+}
+
+// PeakMB is the most memory that a running process has had resident. It needs Linux. The exit status would not do:
+// its figure starts from that of the process that forked it.
+func (p *Process) PeakMB(t TB) float64 {
+	t.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
+	must(t, "reading a process's status", err)
+	_, line, _ := strings.Cut(string(status), "VmHWM:")
+	var kB float64
+	_, err = fmt.Sscan(line, &kB)
+	must(t, "reading a process's peak memory", err)
+	return kB * 1024 / 1e6
 }
 
 // Await waits until done reports true, and fails at once if the process ends without that.

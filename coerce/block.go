@@ -159,7 +159,7 @@ type Cells struct {
 func (b *Block) Native() []NativeColumn {
 	out := make([]NativeColumn, len(b.columns))
 	for i, col := range b.columns {
-		out[i] = NativeColumn{Column: b.plan.columns[i], WireType: b.plan.columns[i].Type}
+		out[i] = NativeColumn{Column: b.plan.columns[i]}
 		if prefix := col.Prefix(nil); len(prefix) > 0 {
 			out[i].Data = [][]byte{prefix}
 		}
@@ -174,9 +174,6 @@ func (b *Block) Native() []NativeColumn {
 // NativeColumn is one column of a Native block.
 type NativeColumn struct {
 	Column
-	// WireType is the type of Data. It depends on the Column alone, and is its
-	// Type, or one that the server's CAST turns into that with no loss.
-	WireType string
 	// Data, joined, is the column's serialization prefix and then its values.
 	Data [][]byte
 	// Missing, joined, has one byte for each row: 1 where the server must compute

@@ -122,7 +122,7 @@ func (w *worker) run(ctx context.Context, prepare func(context.Context) (members
 	case gaveUp && !told:
 		return errors.New("SLUICE_MAX_RUNTIME passed before loading could begin. The warnings above name the service that was waited for")
 	case gaveUp:
-		return nil
+		return nil //nolint:nilerr // It was told to stop before it held anything, and the error only says so.
 	case err != nil || member.group == "":
 		return w.leave(err)
 	}

@@ -93,14 +93,11 @@ func (sh *shape) statement(rows int, native []coerce.NativeColumn) *statement {
 	st := &statement{shape: sh, block: wireBlock{rows: rows}, given: map[string]given{}}
 	for i, n := range native {
 		c, _ := sh.inputs().find(n.Name)
-		wire := wireColumn{n.Name, n.WireType, n.Data}
-		if n.WireType != n.Type || n.Missing != nil {
+		wire := wireColumn{n.Name, n.Type, n.Data}
+		if n.Missing != nil {
 			wire.name = fmt.Sprintf("sluice_value_%d", i)
 		}
 		g := given{value: Ident(wire.name)}
-		if n.WireType != n.Type {
-			g.value = cast(g.value, n.Type)
-		}
 		st.block.columns = append(st.block.columns, wire)
 		if n.Missing != nil {
 			g.missing = fmt.Sprintf("sluice_missing_%d", i)

@@ -143,8 +143,8 @@ func (s *story) offsetsInTable() []int64 {
 	return found
 }
 
-func ranges(start, end int64) []offsets.Range {
-	return offsets.Intervals{{Start: start, End: end}}.Of(offsets.Key{Topic: topicName})
+func rangesUpTo(end int64) []offsets.Range {
+	return offsets.Intervals{{End: end}}.Of(offsets.Key{Topic: topicName})
 }
 
 func TestAnOrderlyRestartAfterALostReplyNeedsNoPerson(t *testing.T) {
@@ -223,7 +223,7 @@ func TestRetentionPassesAPendingBatch(t *testing.T) {
 	s.dieAtInsert(false)
 	s.kafka.logs[0].first = 3
 	s.halts(offsets.HaltRetention, "sluice resolve --skip-gap")
-	require.Equal(t, ranges(0, 3), s.resolves(handler.SkipGap).Skipped)
+	require.Equal(t, rangesUpTo(3), s.resolves(handler.SkipGap).Skipped)
 	require.NoError(t, s.load())
 	require.Equal(t, []int64{3}, s.offsetsInTable())
 }
@@ -410,7 +410,7 @@ func TestOnePartitionCannotCrowdOutTheRest(t *testing.T) {
 	s.send(1, "ggg")
 	s.loadsAll()
 	first := s.clickhouse.own.history[0]
-	require.Equal(t, append(ranges(0, 4), offsets.Range{Key: s.kafka.logs[1].key, Interval: offsets.Interval{End: 3}}), first.Ranges)
+	require.Equal(t, append(rangesUpTo(4), offsets.Range{Key: s.kafka.logs[1].key, Interval: offsets.Interval{End: 3}}), first.Ranges)
 }
 
 func TestTheRateLimitHolds(t *testing.T) {
@@ -459,8 +459,8 @@ func TestABackfillLeavesOutWhatAnEarlierLoaderLoaded(t *testing.T) {
 		})())
 		return report
 	}
-	require.Equal(t, ranges(0, 5), backfill(false).LeftOut)
+	require.Equal(t, rangesUpTo(5), backfill(false).LeftOut)
 	require.Equal(t, []int64{3, 4}, s.offsetsInTable())
-	require.Equal(t, ranges(0, 3), backfill(true).Todo)
+	require.Equal(t, rangesUpTo(3), backfill(true).Todo)
 	require.Equal(t, []int64{0, 1, 2, 3, 4}, s.offsetsInTable())
 }

@@ -124,9 +124,10 @@ func (w *worker) reject(r *Record, err error) error {
 	} else if !ok {
 		return err
 	}
-	const overhead = 200
+	// A reject is held twice: here, and in the block of its dead letter.
+	const copies, overhead = 2, 250
 	w.rejects = append(w.rejects, Reject{r.Clone(), bad.Cause, bad.Column, bad.Reason})
-	w.rejectBytes += r.Size() + len(bad.Reason) + overhead
+	w.rejectBytes += copies * (r.Size() + len(bad.Reason) + overhead)
 	return nil
 }
 

@@ -2,6 +2,7 @@ package clickhouse
 
 import (
 	"context"
+	"encoding/binary"
 	"fmt"
 
 	"github.com/ClickHouse/ch-go/proto"
@@ -52,7 +53,7 @@ func (d deadLetters) Write(ctx context.Context, fence handler.Fence, letters []h
 	return callerError(d.state.use(ctx, func(s *session, h *home) error {
 		return s.pipe(ctx, func(p *pipe) error {
 			if !h.replicated() {
-				if err := p.confirmPlace(ctx, d.state.database, h.place); err != nil {
+				if err := p.confirmPlace(ctx, h.database, h.place); err != nil {
 					return err
 				}
 			}
@@ -69,9 +70,14 @@ func (d deadLetters) Write(ctx context.Context, fence handler.Fence, letters []h
 func letterBlock(pipeline string, letters []handler.Letter) wireBlock {
 	type put = func(*proto.Buffer, *handler.Letter)
 	block := wireBlock{rows: len(letters)}
+	// The values' buffer is made whole: one that grew would take several times its size.
+	room := map[string]int{}
+	for i := range letters {
+		room["value"] += 1 + binary.MaxVarintLen32 + len(letters[i].Record.Value)
+	}
 	// A Native column is one or more streams, each with a run over all rows.
 	add := func(name, typ string, streams ...put) {
-		var b proto.Buffer
+		b := proto.Buffer{Buf: make([]byte, 0, room[name])}
 		for _, stream := range streams {
 			for i := range letters {
 				stream(&b, &letters[i])

@@ -22,6 +22,8 @@ type session struct {
 	// lane is the lane that this session loads, or "" for a command.
 	lane     string
 	register *register
+	// rivals is a guess at how many other workers load the lane.
+	rivals int
 
 	table *Table
 	// columns are those of the table's that the codec fills.

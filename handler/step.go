@@ -19,6 +19,7 @@ func (w *worker) startStep(d *draft) {
 		faults = nil
 	}
 	w.tendAt = w.Runtime.Now().Add(tendEvery)
+	w.rivals = w.guessRivals(len(owned))
 	blocks := 0
 	w.start(d != nil || w.acked != nil, func() {
 		if d != nil {
@@ -46,6 +47,17 @@ func (w *worker) startStep(d *draft) {
 		}
 		return w.tend(ctx, owned, faults)
 	})
+}
+
+// guessRivals takes it that each other worker owns as many partitions as this one.
+func (w *worker) guessRivals(owned int) int {
+	open := 0
+	for _, p := range w.state().Partitions {
+		if _, ok := p.Cursors[w.lane]; ok {
+			open++
+		}
+	}
+	return max(0, open-1) / max(1, owned)
 }
 
 // waiting reports whether another worker's batch holds up something of this one's.

@@ -14,12 +14,14 @@ var errUnchanged = errors.New("unchanged")
 func noChange(*offsets.State) error { return errUnchanged }
 
 const (
-	// A reading younger than this is swapped over without another read first.
+	// A reading younger than this is swapped over without another read first,
+	// by a session that has no rivals.
 	freshFor = time.Second
-	// The bounds of the wait after a lost swap. They are short: the winner is
-	// gone in milliseconds, and a long wait would let it starve the loser.
-	firstConflictWait   = 5 * time.Millisecond
-	longestConflictWait = 80 * time.Millisecond
+	// A turn is the time that one worker is given at the register. It is what the
+	// lost swap took, within these bounds.
+	shortestTurn, longestTurn = 10 * time.Millisecond, 200 * time.Millisecond
+	// longestRound bounds the wait after a lost swap.
+	longestRound = 5 * time.Second
 )
 
 // read reads the state, for as long as that takes.
@@ -38,7 +40,7 @@ func (s *session) update(ctx context.Context, change func(*offsets.State) error)
 	swaps := swapper{session: s, outage: outage{session: s}}
 	// An error of the change is believed only of a state read during this call.
 	fresh := false
-	for mustRead := s.since(s.register.latest().local) > freshFor; ; {
+	for mustRead := s.rivals > 0 || s.since(s.register.latest().local) > freshFor; ; {
 		if mustRead {
 			if err := s.read(ctx); err != nil {
 				return err
@@ -75,9 +77,10 @@ func (s *session) update(ctx context.Context, change func(*offsets.State) error)
 // swapper makes the swaps of one update.
 type swapper struct {
 	*session
-	outage    outage
-	conflicts Backoff
-	losses    int
+	outage outage
+	losses int
+	// took is how long the last try did.
+	took time.Duration
 	// spent counts the first seqs whose tokens the server still remembers from a
 	// state that was deleted. They can never be written again, so they are passed.
 	spent uint64
@@ -89,6 +92,7 @@ func (w *swapper) try(ctx context.Context, from reading, next *offsets.State) (b
 	if from.Seq == 0 {
 		next.Seq += w.spent
 	}
+	began := w.Runtime.Now()
 	failure := w.register.swap(ctx, from, next)
 	if failure != nil {
 		if err := w.outage.wait(ctx, failure); err != nil {
@@ -100,6 +104,7 @@ func (w *swapper) try(ctx context.Context, from reading, next *offsets.State) (b
 		return err == nil, err
 	}
 	if failure == nil {
+		w.took = w.since(began)
 		w.Observer.Conflict()
 		if back.Seq == 0 && back.now.Sub(from.now) < w.Options.InsertDeadline {
 			w.spent++
@@ -108,18 +113,20 @@ func (w *swapper) try(ctx context.Context, from reading, next *offsets.State) (b
 	return false, nil
 }
 
-// pause waits after a lost swap, and reports whether it did. The first loss is
-// not waited out, since it mostly means that the swap had passed after all, or
-// that the reading was old.
+// pause waits after a lost swap, and reports whether it did. Without rivals the
+// first loss is not waited out, since it mostly means that the swap had passed
+// after all, or that the reading was old.
+//
+// The wait is a random part of a round in which each rival has two turns. With
+// less, the losers' tries crowd the server until hardly any swap passes. It does
+// not grow with each loss, since that would starve whoever has lost most.
 func (w *swapper) pause(ctx context.Context) (bool, error) {
-	if w.losses++; w.losses == 1 {
+	if w.losses++; w.losses == 1 && w.rivals == 0 {
 		return false, nil
 	}
-	if w.conflicts == nil {
-		w.conflicts = w.Runtime.Backoff(firstConflictWait, longestConflictWait)
-	}
-	wait, _ := w.conflicts.Next()
-	return true, w.Runtime.Sleep(ctx, wait)
+	turn := min(max(w.took, shortestTurn), longestTurn)
+	round := min(2*turn*time.Duration(max(w.rivals, 1)), longestRound)
+	return true, w.Runtime.Sleep(ctx, time.Duration(w.Runtime.Random()%uint64(round)))
 }
 
 // carry applies what rides on every swap, and reports whether there was any.

@@ -95,7 +95,7 @@ func (db *DB) AddRevision(ctx context.Context, r Revision) (bool, error) {
 		db.Own(definitionsTable), r.Number, r.WriteID, Literal(r.By), Literal(r.Summary), Literal(r.Document))
 	err := db.state.use(ctx, func(s *session, h *home) error {
 		// No pipeline's name holds a NUL, so this register is none of theirs.
-		return s.swap(ctx, h.replication, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql)
+		return s.swap(ctx, h, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql)
 	})
 	if err != nil {
 		return false, err

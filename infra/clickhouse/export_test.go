@@ -9,7 +9,7 @@ import (
 // SwapByToken swaps as on a replicated table. A plain table with a window stands in for one.
 func (db *DB) SwapByToken(ctx context.Context, swap handler.Swap) error {
 	return db.state.use(ctx, func(s *session, _ *home) error {
-		return s.swap(ctx, replication{group: "any"}, db.pipeline, swap.Token, db.store.swapSQL(swap))
+		return s.swap(ctx, &home{replication: replication{group: "any"}}, db.pipeline, swap.Token, db.store.swapSQL(swap))
 	})
 }
 

@@ -91,6 +91,25 @@ func TestOfRacingSwapsOnePasses(t *testing.T) {
 	}
 }
 
+func TestALostRaceCostsNoConnection(t *testing.T) {
+	t.Parallel()
+	winner := newRig(t, clickhouse.Config{}, events("n UInt8")).prepare()
+	winner.Exec(t, "ALTER TABLE sluice_offsets ADD COLUMN slow UInt8 MATERIALIZED sleepEachRow(2) + seq")
+	loser := rigOn(t, winner.Database, clickhouse.Config{})
+	read := loser.read()
+	var running errgroup.Group
+	running.Go(func() error { return winner.db.Store().Swap(t.Context(), swapAfter(read, 1)) })
+	const swaps = " WHERE current_database = currentDatabase() AND startsWith(query_id, 'sluice-swap-')"
+	require.Eventually(t, func() bool { return winner.Int(t, "SELECT count() FROM system.processes"+swaps) > 0 }, testbed.Patience, time.Millisecond)
+	for range 3 {
+		require.NoError(t, loser.db.Store().Swap(t.Context(), swapAfter(read, 2)))
+	}
+	require.NoError(t, running.Wait())
+	winner.Exec(t, "SYSTEM FLUSH LOGS query_log")
+	require.Equal(t, []int64{1}, winner.Ints(t, "SELECT write_id FROM sluice_offsets"))
+	require.Equal(t, int64(1), winner.Int(t, "SELECT uniqExact(port) FROM system.query_log"+swaps+" AND exception_code != 0"))
+}
+
 func TestAReadShowsAStateThatWentBackOrAway(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, clickhouse.Config{}, events("n UInt8")).prepare()

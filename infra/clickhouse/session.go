@@ -165,19 +165,23 @@ type silence time.Duration
 func (s silence) Error() string { return "no answer for " + time.Duration(s).String() }
 func (silence) Timeout() bool   { return true }
 
-func (s *session) context(ctx context.Context, q query, timer *time.Timer) context.Context {
-	limit := s.dialer.cfg.Timeout
-	own := exact().with(light(), lenient(), settings{"send_profile_events": "0", "max_execution_time": seconds(limit)})
+// settingsOf gives all that is sent with a query.
+func (s *session) settingsOf(q query) settings {
+	own := exact().with(light(), lenient(), settings{"send_profile_events": "0", "max_execution_time": seconds(s.dialer.cfg.Timeout)})
 	if q.long {
 		own["max_execution_time"] = "0"
 		delete(own, "max_threads")
 	}
+	return dsnSettings(s.dialer.options).with(s.peer.accepted(own.with(q.settings)), q.forced)
+}
+
+func (s *session) context(ctx context.Context, q query, timer *time.Timer) context.Context {
 	sent := chgo.Settings{}
-	for name, value := range dsnSettings(s.dialer.options).with(s.peer.accepted(own.with(q.settings)), q.forced) {
+	for name, value := range s.settingsOf(q) {
 		sent[name] = value
 	}
 	return chgo.Context(ctx, chgo.WithSettings(sent), chgo.WithQueryID(q.id),
-		chgo.WithProgress(func(*chgo.Progress) { timer.Reset(limit) }))
+		chgo.WithProgress(func(*chgo.Progress) { timer.Reset(s.dialer.cfg.Timeout) }))
 }
 
 // exec runs a statement that gives no rows. Its error is classified.

@@ -18,7 +18,7 @@ type state struct {
 // home is what one connection shows of the offsets table.
 type home struct {
 	replication
-	address string
+	address, database string
 	// exists says that the offsets table does.
 	exists bool
 	// place names the database on this one server.
@@ -46,7 +46,7 @@ func (st *state) look(ctx context.Context, s *session) (*home, error) {
 	if s.home != nil {
 		return s.home, nil
 	}
-	h := &home{address: s.address}
+	h := &home{address: s.address, database: st.database}
 	var engine, clauses, uuid string
 	name := st.name(offsetsTable)
 	err := s.scan(ctx, "SELECT assumeNotNull(("+placeSQL(st.database)+")), any(engine), any(engine_full), toString(any(uuid)) FROM system.tables WHERE "+name.where("name"),

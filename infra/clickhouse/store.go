@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/ClickHouse/ch-go"
+
 	"sluice/handler"
 	"sluice/offsets"
 )
@@ -123,27 +125,32 @@ func (st *store) Swap(ctx context.Context, swap handler.Swap) error {
 		if !h.exists {
 			return misconfigured("%s does not exist on %s. To create it, run: sluice doctor --fix", st.state.name(offsetsTable), s.address)
 		}
-		return s.swap(ctx, h.replication, st.pipeline, swap.Token, st.swapSQL(swap))
+		return s.swap(ctx, h, st.pipeline, swap.Token, st.swapSQL(swap))
 	})
 }
 
 // swap runs a guarded INSERT so that, of those from one read of the register,
 // one passes at most.
-func (s *session) swap(ctx context.Context, r replication, register, token, sql string) error {
-	q := query{sql: sql, settings: oneBlock()}
-	if r.replicated() {
+func (s *session) swap(ctx context.Context, h *home, register, token, sql string) error {
+	if h.replicated() {
 		// The first writer of a token wins.
-		q.settings = q.settings.with(tokened(digest(register)+"-"+token), r.quorum())
-	} else {
-		// The server runs one query of an id at a time. There is no token, since a
-		// crash can keep a token and lose its rows, and no swap would pass again.
-		q.settings, q.id = q.settings.with(untokened()), "sluice-swap-"+digest(register)
+		return s.exec(ctx, query{sql: sql, settings: oneBlock().with(tokened(digest(register)+"-"+token), h.quorum())})
 	}
-	err := s.exec(ctx, q)
-	if hasCode(err, codeQueryIDInUse) {
-		return nil
-	}
-	return err
+	// The server runs one query of an id at a time. There is no token, since a
+	// crash can keep a token and lose its rows, and no swap would pass again.
+	// It goes through a pipe, because a session would be closed at each lost race.
+	return s.pipe(ctx, func(p *pipe) error {
+		if err := p.confirmPlace(ctx, h.database, h.place); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, s.dialer.cfg.Timeout)
+		defer cancel()
+		err := p.do(ctx, ch.Query{Body: sql, QueryID: "sluice-swap-" + digest(register)}, s.settingsOf(query{settings: oneBlock().with(untokened())}))
+		if hasCode(err, codeQueryIDInUse) {
+			return nil
+		}
+		return err
+	})
 }
 
 // swapSQL holds the rows itself, so that the server never waits for the client

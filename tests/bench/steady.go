@@ -18,7 +18,7 @@ import (
 	"sluice/tests/workload"
 )
 
-// The suites here run workers on a topic that is being written, or is quiet.
+// The suites here watch workers over a spell of time: on a stream, in a crowd, and at rest.
 
 // stream produces a load's records at a steady rate, and returns when each was handed to the producer.
 func (b *bench) stream(l *load, perSecond int) []time.Time {
@@ -73,36 +73,51 @@ func (b *bench) latency() {
 	b.checkEachOnce(l, db)
 }
 
-// workers finds the ceiling of one pipeline's register: each worker plans as often as it can.
+// workers finds the ceiling of one pipeline's register: on a backlog, with tiny batches, each worker plans as often as it can.
 func (b *bench) workers() {
-	const perSecond, seconds = 2000, 15
+	const seconds = 30
+	l := b.jsonLoad(workload.Small())
+	l.partitions, l.records = 32, 640_000
+	b.fill(l)
 	for _, count := range []int{1, 2, 8, 32} {
-		l := b.jsonLoad(workload.Small())
-		l.partitions, l.records, l.settings = 32, perSecond*seconds, testbed.Settings{"BATCH_INTERVAL": "10ms"}
-		l.topic = b.kafka.Topic(b.t, l.partitions)
+		l.settings = testbed.Settings{"BATCH_ROWS": "20"}
 		db := b.table(l)
 		db.Exec(b.t, "SYSTEM START MERGES events")
 		workers, addrs := b.startGroup(l, db, count)
-		seq := "SELECT max(seq) FROM sluice_offsets"
-		before := db.Int(b.t, seq)
-		b.stream(l, perSecond)
-		swaps := db.Int(b.t, seq) - before
-		var conflicts float64
-		var batches []float64
-		for _, addr := range addrs {
-			conflicts, batches = conflicts+b.metric(addr, "sluice_swap_conflicts_total"), append(batches, b.metric(addr, "sluice_batches_total"))
-		}
-		b.follow(l, db, func() {})
+		before := b.tally(db, addrs)
+		time.Sleep(seconds * time.Second)
+		after := b.tally(db, addrs)
 		for _, w := range workers {
 			w.Signal(syscall.SIGTERM)
 		}
 		for _, w := range workers {
 			w.Wait(b.t)
 		}
+		for i := range after.batches {
+			after.batches[i] -= before.batches[i]
+		}
+		swaps := after.swaps - before.swaps
 		fmt.Printf("%2d workers: %5.1f swaps/s, %5.2f conflicts for each; a worker finished from %.0f to %.0f batches in %d s\n",
-			count, float64(swaps)/seconds, conflicts/float64(swaps), slices.Min(batches), slices.Max(batches), seconds)
+			count, swaps/seconds, (after.conflicts-before.conflicts)/swaps, slices.Min(after.batches), slices.Max(after.batches), seconds)
+		l.settings = nil
+		b.runSluice(l, db)
 		b.checkEachOnce(l, db)
 	}
+	b.discard(l)
+}
+
+// tally is what a group has done so far. It has the batches of each worker.
+type tally struct {
+	swaps, conflicts float64
+	batches          []float64
+}
+
+func (b *bench) tally(db *testbed.Database, addrs []string) tally {
+	t := tally{swaps: float64(db.Int(b.t, "SELECT max(seq) FROM sluice_offsets"))}
+	for _, addr := range addrs {
+		t.conflicts, t.batches = t.conflicts+b.metric(addr, "sluice_swap_conflicts_total"), append(t.batches, b.metric(addr, "sluice_batches_total"))
+	}
+	return t
 }
 
 // startGroup starts workers, and waits until each has its share of the partitions.

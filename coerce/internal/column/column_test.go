@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/big"
+	"math/rand/v2"
 	"regexp"
 	"slices"
 	"strconv"
@@ -13,16 +14,21 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"sluice/coerce/internal/scan"
 	"sluice/coerce/internal/value"
 	"sluice/coerce/internal/when"
 )
 
 // convert returns the bytes that a type makes of some text.
 func convert(t *testing.T, typ, text string) ([]byte, Outcome) {
+	return convertValue(t, typ, &value.Value{Kind: value.String, Text: text})
+}
+
+func convertValue(t *testing.T, typ string, v *value.Value) ([]byte, Outcome) {
 	made, err := Compile(typ, Times{})
 	require.NoError(t, err)
 	col := made.Make().(Scalar)
-	o := col.Append(&value.Value{Kind: value.String, Text: text}, &Context{Arena: new(value.Arena)})
+	o := col.Append(v, &Context{Arena: new(value.Arena)})
 	if o != Stored && o != Clamped {
 		require.Zero(t, col.Len())
 		return nil, o
@@ -96,6 +102,29 @@ func checkFloats(t *testing.T, text string, exact *big.Rat) {
 	require.Zero(t, max(min(narrow, math.MaxFloat32), -math.MaxFloat32)-math.Float32frombits(binary.LittleEndian.Uint32(b)))
 }
 
+// checkScanned requires a JSON number, whose digits the scanner has read already, to give what its text does.
+func checkScanned(t *testing.T, text string) {
+	v := scan.Parse(new(value.Arena), text)
+	if v == nil || (v.Kind != value.Int && v.Kind != value.Number) {
+		return
+	}
+	for _, typ := range []string{"Decimal(9, 2)", "Decimal(18, 18)", "Decimal(18, 6)", "Decimal(38, 6)", "Int64", "Float64", "Float32"} {
+		want, outcome := convert(t, typ, v.Text)
+		got, o := convertValue(t, typ, v)
+		require.Equal(t, outcome, o, "%s as %s", text, typ)
+		require.Equal(t, want, got, "%s as %s", text, typ)
+	}
+}
+
+func TestScannedNumbersAgreeWithTheirText(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	digits := func() string { return strconv.FormatUint(random.Uint64()>>random.IntN(64), 10) }
+	for range 5000 {
+		fraction := "000"[:random.IntN(4)] + digits()
+		checkScanned(t, "-"[:random.IntN(2)]+digits()+"."+fraction[:1+random.IntN(len(fraction))])
+	}
+}
+
 func checkTimes(t *testing.T, text string) {
 	got, ok := when.Parse(text)
 	// A space in front keeps the text off the fast path.
@@ -118,6 +147,7 @@ func checkTimes(t *testing.T, text string) {
 func FuzzText(f *testing.F) {
 	for _, seed := range []string{
 		"0", "-128", "1.5", "42.000", "1e2", "-0.001", " +007. ", "18446744073709551616", "9999999.995", "3.4028235677973366e38", "1e400", "1e-400",
+		"-0.0", "9999999.99", "-10000000.00", "0.99999999999999999", "900719925474099.3", "18446744073709.552",
 		strings.Repeat("9", 77), "1" + strings.Repeat("0", 900) + "e-890", "NaN", "-inf", "1900000000.123", "20310203", "-838:59:59.5",
 		"2031-02-03T04:05:06.789+05:30", "Mon, 03 Feb 2031 04:05:06 -0700", "03/Feb/2031:04:05:06 +0100", "Mon Feb  3 04:05:06 2031", "%d/%m/%Y",
 		"6ba7b810-9dad-11d1-80b4-00c04fd430c8", "::ffff:1.2.3.4", "Map(String, Tuple(`a b` Enum8('x\\'' = 1), c JSON(d Date, SKIP e)))",
@@ -134,6 +164,7 @@ func FuzzText(f *testing.F) {
 			checkExact(t, text, exact)
 			checkFloats(t, text, exact)
 		}
+		checkScanned(t, text)
 		checkTimes(t, text)
 		for _, typ := range []string{"Int128", "BFloat16", "Bool", "UUID", "IPv4", "IPv6", "Date", "DateTime64(9)", "Time64(3)", "Enum8('a' = -1)"} {
 			convert(t, typ, text)

@@ -3,6 +3,7 @@ package column
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,17 +27,17 @@ type exactType struct {
 	unit         Unit
 }
 
-func integerMaker(typ string, bits int, signed bool, unit Unit) Maker {
-	t := &exactType{above: ones(bits), unit: unit}
+func integerMaker(typ string, bitCount int, signed bool, unit Unit) Maker {
+	t := &exactType{above: ones(bitCount), unit: unit}
 	if signed {
-		t.above, t.below = ones(bits-1), ones(bits-1)
+		t.above, t.below = ones(bitCount-1), ones(bitCount-1)
 		t.below.mulAdd(1, 1)
 	}
 	least, most := int64(-t.below[0]), int64(min(t.above[0], math.MaxInt64))
-	if bits > 64 {
+	if bitCount > 64 {
 		least, most = 0, -1
 	}
-	return func() Column { return &exact{fixed{width: bits / 8, typ: typ}, least, most, t} }
+	return func() Column { return &exact{fixed{width: bitCount / 8, typ: typ}, least, most, t} }
 }
 
 func decimalMaker(typ string, precision, scale int) Maker {
@@ -58,6 +59,13 @@ func (e *exact) Append(v *value.Value, c *Context) Outcome {
 	if v.Kind == value.Int && v.Int >= e.least && v.Int <= e.most {
 		e.put(uint64(v.Int))
 		return Stored
+	}
+	if places := int(v.Places); v.Kind == value.Number && places > 0 && places <= e.scale && e.width <= 8 {
+		factor := pow10(e.scale - places)
+		if over, size := bits.Mul64(uint64(max(v.Int, -v.Int)), factor); over == 0 && size <= e.above[0] {
+			e.put(uint64(v.Int) * factor)
+			return Stored
+		}
 	}
 	var n numeral
 	if v.Kind == value.Instant || v.Kind == value.Wall || v.Kind == value.Clock {
@@ -142,6 +150,9 @@ func (f *float) Append(v *value.Value, c *Context) Outcome {
 	switch {
 	case v.Kind == value.Int && f.width == 8:
 		x = float64(v.Int)
+	case v.Kind == value.Number && f.width == 8 && v.Places > 0 && max(v.Int, -v.Int) < 1<<53:
+		// Both sides are exact, so the one rounding is the right one.
+		x = float64(v.Int) / float64(pow10(int(v.Places)))
 	case v.Kind == value.Float32 || v.Kind == value.Float64:
 		x = v.Float()
 		finite = !math.IsInf(x, 0)
@@ -205,8 +216,8 @@ func nonFinite(v *value.Value) (x float64, finite bool) {
 }
 
 // float returns the nearest float of that many bits, which may be infinite.
-func (n *numeral) float(bits int) float64 {
-	if bits == 64 && n.short() && n.word < 1<<53 && n.exponent <= 0 && n.exponent >= -wordDigits {
+func (n *numeral) float(bitCount int) float64 {
+	if bitCount == 64 && n.short() && n.word < 1<<53 && n.exponent <= 0 && n.exponent >= -wordDigits {
 		// Both sides are exact, so the one rounding is the right one.
 		x := float64(int64(n.word)) / float64(pow10(-n.exponent))
 		if n.negative {
@@ -217,15 +228,15 @@ func (n *numeral) float(bits int) float64 {
 	// strconv misplaces the point when there are more than this many digits.
 	const manyDigits = 800
 	if len(n.text) > manyDigits {
-		return n.longFloat(bits)
+		return n.longFloat(bitCount)
 	}
-	x, _ := strconv.ParseFloat(n.text, bits)
+	x, _ := strconv.ParseFloat(n.text, bitCount)
 	return x
 }
 
-func (n *numeral) longFloat(bits int) float64 {
+func (n *numeral) longFloat(bitCount int) float64 {
 	digits := strings.TrimLeft(n.whole+n.fraction, "0")
-	x, _ := strconv.ParseFloat("0."+digits+"e"+strconv.Itoa(n.exponent+len(digits)), bits)
+	x, _ := strconv.ParseFloat("0."+digits+"e"+strconv.Itoa(n.exponent+len(digits)), bitCount)
 	if n.negative {
 		return -x
 	}

@@ -206,11 +206,17 @@ func (s *Scanner) number(v *value.Value, start int) int {
 	}
 	whole := at
 	if text[at] == '.' {
-		if at = s.digits(at + 1); at == Failed {
-			return Failed
+		for at++; text[at]-'0' <= 9; at++ {
+			n = n*10 + int64(text[at]-'0')
+		}
+		if at == whole+1 {
+			return s.Fail(at, "a digit")
 		}
 	}
+	// Minus zero is no int64.
+	exact := at-first <= 18 && (n != 0 || first == start)
 	if text[at]|0x20 == 'e' {
+		exact = false
 		if at++; text[at] == '+' || text[at] == '-' {
 			at++
 		}
@@ -218,14 +224,16 @@ func (s *Scanner) number(v *value.Value, start int) int {
 			return Failed
 		}
 	}
-	v.Text = value.View(text[start:at])
+	if v.Text = value.View(text[start:at]); first != start {
+		n = -n
+	}
 	switch {
-	case at != whole || at-first > 18 || (n == 0 && first != start):
+	case !exact:
 		v.Kind = value.Number
-	case first != start:
-		v.Kind, v.Int = value.Int, -n
-	default:
+	case at == whole:
 		v.Kind, v.Int = value.Int, n
+	default:
+		v.Kind, v.Int, v.Places = value.Number, n, uint8(at-whole-1)
 	}
 	return at
 }

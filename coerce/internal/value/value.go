@@ -39,8 +39,10 @@ const (
 
 // Value is one node of a tree. It is good until its Arena is reset.
 type Value struct {
-	Kind  Kind
-	Nanos int32
+	Kind Kind
+	// Places, if a Number has any, says that it is Int divided by ten so many times.
+	Places uint8
+	Nanos  int32
 	// Int is also the number of an array's or an object's members.
 	Int  int64
 	Text string

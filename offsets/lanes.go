@@ -58,7 +58,8 @@ func (p *Partition) Claim(lane string, todo Intervals, floating bool) {
 // No batch of the lane may be pending.
 func (p *Partition) Move(to int64, floating bool) (skipped, repeated Intervals) {
 	c := p.Cursors[Live]
-	skipped = c.Todo.Within(Interval{0, to}).Without(p.inTable()...)
+	// A reload that is called off counts too: its rows may have been deleted for it.
+	skipped = c.Todo.Within(Interval{0, to})
 	todo := c.Todo.Within(Interval{to, Endless})
 	for _, back := range p.unheld(Interval{to, c.Next()}) {
 		todo = todo.With(back)

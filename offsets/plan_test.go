@@ -109,6 +109,17 @@ func TestGivingUpTrimsThePendingBatch(t *testing.T) {
 	require.EqualValues(t, 150, cursor(t, s, 1).Next())
 }
 
+func TestAMoveReportsTheReloadThatItCallsOff(t *testing.T) {
+	s := fresh()
+	load(t, s, batch(1, part(0, 100, 120)))
+	s.Partition(key(0)).Move(100, false)
+	load(t, s, batch(2, part(0, 100, 105)))
+
+	skipped, repeated := s.Partition(key(0)).Move(150, false)
+	require.Equal(t, offsets.Intervals{span(105, 150)}, skipped)
+	require.Empty(t, repeated)
+}
+
 func TestAMoveSaysWhatItSkipsAndRepeats(t *testing.T) {
 	s := fresh()
 	load(t, s, batch(1, part(0, 100, 120)))

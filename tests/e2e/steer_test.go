@@ -70,7 +70,9 @@ func (r *rig) expectChange(change handler.Change, sent []*testbed.Record) {
 		if slices.ContainsFunc(change.Repeated, covers) {
 			r.good = append(r.good, id)
 		} else if slices.ContainsFunc(change.Skipped, covers) {
-			r.giveUp(id)
+			// Where a reload is skipped, the first copy stays.
+			at := slices.Index(r.good, id)
+			r.good = slices.Delete(r.good, at, at+1)
 		}
 	}
 }

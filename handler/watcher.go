@@ -154,6 +154,12 @@ func (w *watcher) close(ctx context.Context) {
 		await(w.survey.task)
 	}
 	w.mirrored = nil
+	// A commit that meets a rebalance is refused, as happens when workers leave together.
+	const tries, within, pause = 4, 7 * time.Second, 100 * time.Millisecond
+	began := w.Runtime.Now()
 	w.mirror(ctx)
+	for try := 1; w.mirrorFailed && w.unmirrored && try < tries && w.since(began) < within && w.Runtime.Sleep(ctx, pause) == nil; try++ {
+		w.mirror(ctx)
+	}
 	w.Observer.Lag(nil)
 }

@@ -1,7 +1,6 @@
 version: "2"
 
 run:
-  timeout: 15m
   # Every tag that guards a file of this repository. tests/ship checks the list.
   build-tags: [docker, kerberos, chart, monitoring, image, dist]
 

@@ -12,6 +12,8 @@ TAGS = $(shell sed -n 's/^  build-tags: \[\(.*\)\]/\1/p' .golangci.yml | tr -d '
 RDKAFKA_DIR = $(shell pkg-config --variable=libdir rdkafka)
 FUZZTIME ?= 30s
 RUNS ?= 1000000
+# The linter's cache holds file paths. Those of another checkout would match none of its exclusions.
+LINT_CACHE = $(CURDIR)/bin/lint-cache/$(shell pwd -P | cksum | cut -d' ' -f1)
 
 # All tests use the race detector, so that their dependencies are compiled once.
 # Most of them wait on a server, so more run at a time than a small machine has cores.
@@ -65,7 +67,7 @@ fuzz: ## Run each fuzz target for FUZZTIME.
 .PHONY: lint check-chart check-scaling check-monitoring check-image check-dist check-kerberos check-docker
 lint: ## Lint all code. Needs golangci-lint, actionlint and shellcheck.
 	go vet -tags $(TAGS) ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE='$(LINT_CACHE)' golangci-lint run
 	actionlint
 	shellcheck .ci/run packaging/*.sh
 

@@ -14,6 +14,9 @@ const (
 	// remirrorEvery repeats them, since a partition's last owner may have
 	// overwritten one with an older offset.
 	remirrorEvery = 5 * time.Minute
+	// lastMirrorWithin outlasts a rebalance. It is no longer than one commit waits
+	// for an answer, so that a worker leaves as soon when Kafka is away.
+	lastMirrorWithin = 5 * time.Second
 	// surveyEvery spaces the questions about where the logs end.
 	surveyEvery = 5 * time.Second
 )
@@ -89,6 +92,7 @@ func (w *watcher) tick(ctx context.Context) {
 // never resumes from them, so a failure is only tried again.
 func (w *watcher) mirror(ctx context.Context) {
 	if w.seen == nil || w.lane != offsets.Live {
+		w.unmirrored = false
 		return
 	}
 	commits := slices.DeleteFunc(w.commits(w.seen, w.owned), func(c Commit) bool {
@@ -155,11 +159,11 @@ func (w *watcher) close(ctx context.Context) {
 	}
 	w.mirrored = nil
 	// A commit that meets a rebalance is refused, as happens when workers leave together.
-	const tries, within, pause = 4, 7 * time.Second, 100 * time.Millisecond
-	began := w.Runtime.Now()
-	w.mirror(ctx)
-	for try := 1; w.mirrorFailed && w.unmirrored && try < tries && w.since(began) < within && w.Runtime.Sleep(ctx, pause) == nil; try++ {
-		w.mirror(ctx)
+	began, backoff := w.Runtime.Now(), w.Runtime.Backoff(firstWait, mirrorEvery)
+	for w.mirror(ctx); w.unmirrored && w.since(began) < lastMirrorWithin; w.mirror(ctx) {
+		if wait, _ := backoff.Next(); w.Runtime.Sleep(ctx, wait) != nil {
+			break
+		}
 	}
 	w.Observer.Lag(nil)
 }

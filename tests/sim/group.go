@@ -19,6 +19,8 @@ type group struct {
 	name    string
 	members []*member
 	commits map[offsets.Key]handler.Commit
+	// unsettledUntil is the end of a long rebalance, during which commits are refused.
+	unsettledUntil time.Duration
 }
 
 func (g *group) commit(commits []handler.Commit) {
@@ -153,7 +155,7 @@ func (m *member) Commit(ctx context.Context, commits []handler.Commit) error {
 	if err := m.request(ctx); err != nil {
 		return err
 	}
-	if !slices.Contains(m.members, m) {
+	if !slices.Contains(m.members, m) || m.now < m.unsettledUntil {
 		return errKafkaAway
 	}
 	m.commit(commits)

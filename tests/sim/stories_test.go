@@ -393,6 +393,22 @@ func TestAnIdleWorkerWritesNothing(t *testing.T) {
 	require.Len(t, own.history, entries)
 }
 
+func TestAWorkerThatLeavesDuringARebalanceLeavesNoLag(t *testing.T) {
+	s := newStory(t)
+	s.send(0, "ggg")
+	s.kafka.group(groupName).unsettledUntil = 4 * time.Second
+	s.loadsAll()
+}
+
+func TestARebalanceThatNeverEndsDoesNotHoldAWorker(t *testing.T) {
+	s := newStory(t)
+	s.send(0, "ggg")
+	s.kafka.group(groupName).unsettledUntil = time.Hour
+	require.NoError(t, s.load())
+	require.Equal(t, []int64{0, 1, 2}, s.offsetsInTable())
+	require.Less(t, s.now, 8*time.Second, "on the fake clock")
+}
+
 func TestUnderLoadABatchCostsOneSwap(t *testing.T) {
 	s := newStory(t)
 	s.options.BatchRows = 2

@@ -62,7 +62,7 @@ func (r BackfillRequest) lane() string { return offsets.BackfillPrefix + r.name(
 func (r BackfillRequest) check(now time.Time) error {
 	switch {
 	case r.From.Kind == "" || r.From.Kind == Committed || r.To.Kind == Committed:
-		return misconfigured("a backfill needs --from, and both --from and --to must be a TIME, earliest or latest")
+		return misconfigured("a backfill needs --from, which is earliest or a TIME, and may have --to, which is latest or a TIME")
 	case r.From.Kind == AtTime && r.To.Kind == AtTime && r.To.Time(now).Before(r.From.Time(now)):
 		return misconfigured("--to %s is before --from %s. Nothing was loaded: swap them", r.To, r.From)
 	}

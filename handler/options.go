@@ -12,9 +12,9 @@ type Options struct {
 	Topics   []string `envconfig:"TOPICS" needed:"true" desc:"Topics, comma-separated. One that starts with ^ is a pattern."`
 	Group    string   `envconfig:"KAFKA_GROUP" desc:"The group that spreads partitions and shows lag. Changing it loses no progress. By default it is sluice.<pipeline>."`
 
-	Start         Point  `envconfig:"START" default:"earliest" desc:"Where a new pipeline or topic starts: earliest, latest, a TIME, or committed."`
-	StartGroup    string `envconfig:"START_GROUP" desc:"With START=committed: another loader's group, to take over from. It must have no members."`
-	StartFallback Point  `envconfig:"START_FALLBACK" desc:"With START=committed: where a partition without a commit starts (earliest, latest or a TIME). Without it, such a partition is refused."`
+	Start         Point    `envconfig:"START" default:"earliest" desc:"Where a new pipeline or topic starts: earliest, latest, a TIME, or committed."`
+	StartGroup    string   `envconfig:"START_GROUP" desc:"With START=committed: another loader's group, to take over from. It must have no members."`
+	StartFallback Fallback `envconfig:"START_FALLBACK" desc:"With START=committed: where a partition without a commit starts (earliest, latest or a TIME). Without it, such a partition is refused."`
 
 	BatchRows             int           `envconfig:"BATCH_ROWS" default:"100000" desc:"The most rows, or records, in a batch."`
 	BatchBytes            int           `envconfig:"BATCH_BYTES" default:"48MiB" unit:"bytes" desc:"The most bytes in a batch, as messages or as columns. A worker holds two batches."`
@@ -65,6 +65,5 @@ func (o Options) Validate() error {
 	check(o.RejectRun > 0, "SLUICE_REJECT_RUN is %d, but must be at least 1", o.RejectRun)
 	check(o.Start.Kind != Committed || o.StartGroup != "", "SLUICE_START is committed, so SLUICE_START_GROUP must name the group to take over from")
 	check(o.Start.Kind == Committed || o.StartGroup == "", "SLUICE_START_GROUP is set, but is used only with SLUICE_START=committed")
-	check(o.StartFallback.Kind != Committed, "SLUICE_START_FALLBACK must be earliest, latest or a TIME")
 	return errors.Join(errs...)
 }

@@ -2,6 +2,7 @@ package handler
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,14 +29,12 @@ type Point struct {
 	ago time.Duration
 }
 
-// ParsePoint reads earliest, latest, committed or a TIME: RFC 3339, a date, epoch
-// seconds or milliseconds, or a span back from now. A time with no zone is in UTC.
-func ParsePoint(text string) (Point, error) {
+// ParsePoint reads one of the words, or a TIME: RFC 3339, a date, epoch seconds or
+// milliseconds, or a span back from now. A time with no zone is in UTC.
+func ParsePoint(text string, words ...PointKind) (Point, error) {
 	text = strings.TrimSpace(text)
-	switch kind := PointKind(strings.ToLower(text)); kind {
-	case "", Earliest, Latest, Committed:
+	if kind := PointKind(strings.ToLower(text)); kind == "" || slices.Contains(words, kind) {
 		return Point{Kind: kind, Text: text}, nil
-	default:
 	}
 	p := Point{Kind: AtTime, Text: text}
 	var ok bool
@@ -45,8 +44,11 @@ func ParsePoint(text string) (Point, error) {
 	if p.ago, ok = parseSpan(text); ok {
 		return p, nil
 	}
-	return Point{}, fmt.Errorf("%q is not earliest, latest, committed or a TIME "+
-		"(such as 2031-05-06T07:08:09Z, 2031-05-06, 1935817689, 1935817689000, 36h or 7d)", text)
+	forms, joint := "a TIME", " or "
+	for _, word := range slices.Backward(words) {
+		forms, joint = string(word)+joint+forms, ", "
+	}
+	return Point{}, fmt.Errorf("%q is not %s (such as 2031-05-06T07:08:09Z, 2031-05-06, 1935817689, 1935817689000, 36h or 7d)", text, forms)
 }
 
 func parseInstant(text string) (time.Time, bool) {
@@ -85,9 +87,18 @@ func parseSpan(text string) (time.Duration, bool) {
 	return span + d, err == nil && d >= 0 && span+d >= 0
 }
 
-// UnmarshalText reads a point as ParsePoint does.
+// UnmarshalText reads a point of any kind.
 func (p *Point) UnmarshalText(text []byte) (err error) {
-	*p, err = ParsePoint(string(text))
+	*p, err = ParsePoint(string(text), Earliest, Latest, Committed)
+	return err
+}
+
+// Fallback is the point for a partition that has no commit.
+type Fallback struct{ Point }
+
+// UnmarshalText reads a point of any kind but Committed.
+func (f *Fallback) UnmarshalText(text []byte) (err error) {
+	f.Point, err = ParsePoint(string(text), Earliest, Latest)
 	return err
 }
 

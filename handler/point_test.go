@@ -30,12 +30,12 @@ func TestParsePoint(t *testing.T) {
 		require.Equal(t, want, p.Time(now).UTC().Format(time.RFC3339Nano), text)
 	}
 	for text, want := range map[string]handler.PointKind{"": "", "Earliest": handler.Earliest, "latest": handler.Latest, "committed": handler.Committed} {
-		p, err := handler.ParsePoint(text)
-		require.NoError(t, err)
+		var p handler.Point
+		require.NoError(t, p.UnmarshalText([]byte(text)))
 		require.Equal(t, want, p.Kind)
 	}
-	for _, text := range []string{"yesterday", "20310506", "-36h", "2031-02-30", "03/04/2031", "1935817689123456", "1d-2h", "d"} {
+	for _, text := range []string{"yesterday", "earliest", "20310506", "-36h", "2031-02-30", "03/04/2031", "1935817689123456", "1d-2h", "d"} {
 		_, err := handler.ParsePoint(text)
-		require.ErrorContains(t, err, "is not earliest, latest, committed or a TIME", text)
+		require.ErrorContains(t, err, "is not a TIME", text)
 	}
 }

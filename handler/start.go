@@ -171,5 +171,5 @@ func (s *session) takeOver(ctx context.Context, keys []offsets.Key, found map[of
 		return misconfigured("group %q (SLUICE_START_GROUP) has no commit for %s (%d of %d partitions lack one). Nothing was loaded. "+
 			"Check the group's name, or set SLUICE_START_FALLBACK to earliest, latest or a TIME", name, lacking[0], len(lacking), len(keys))
 	}
-	return s.locate(ctx, s.Options.StartFallback, lacking, found)
+	return s.locate(ctx, s.Options.StartFallback.Point, lacking, found)
 }

@@ -59,15 +59,14 @@ milliseconds, or a span back from now (36h, 7d).`,
 }
 
 func auditRequest(from, to string, partitions []string, now time.Time) (request audit.Request, err error) {
-	if request.From, err = handler.ParsePoint(from); err != nil {
+	if request.From, err = handler.ParsePoint(from, handler.Earliest); err != nil {
 		return request, usageError("--from: %w", err)
 	}
-	if request.To, err = handler.ParsePoint(to); err != nil {
+	if request.To, err = handler.ParsePoint(to, handler.Latest); err != nil {
 		return request, usageError("--to: %w", err)
 	}
 	timed := request.From.Kind == handler.AtTime && request.To.Kind == handler.AtTime
-	if request.From.Kind == handler.Latest || request.To.Kind == handler.Earliest ||
-		timed && !request.From.Time(now).Before(request.To.Time(now)) {
+	if timed && !request.From.Time(now).Before(request.To.Time(now)) {
 		return request, usageError("--from %s is not before --to %s, so there would be nothing to check", from, to)
 	}
 	for _, text := range partitions {

@@ -61,7 +61,7 @@ func (s *session) wantsBackfill() bool {
 
 func backfillRequest(settings *config.Settings) handler.BackfillRequest {
 	b := settings.Backfill
-	return handler.BackfillRequest{From: b.From, To: b.To, Name: b.Name, Again: b.Again, DryRun: b.DryRun}
+	return handler.BackfillRequest{From: b.From.Point, To: b.To.Point, Name: b.Name, Again: b.Again, DryRun: b.DryRun}
 }
 
 func (s *session) cancelBackfill(ctx context.Context) error {

@@ -58,8 +58,7 @@ It joins no group, moves no offset and writes nothing.`,
 
 func (f previewFlags) check(settings *config.Settings) (preview.Request, error) {
 	req := f.request
-	var err error
-	if req.From, err = handler.ParsePoint(f.from); err != nil {
+	if err := req.From.UnmarshalText([]byte(f.from)); err != nil {
 		return req, usageError("--from: %w", err)
 	}
 	if req.From.Kind == "" {

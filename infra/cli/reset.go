@@ -44,8 +44,8 @@ func parseReset(to []string) (handler.ResetRequest, error) {
 	const forms = "earliest, latest, a TIME (such as 2031-05-06T07:08:09Z or 36h), or topic/partition=offset"
 	text := strings.Join(to, ",")
 	if !strings.Contains(text, "=") {
-		point, err := handler.ParsePoint(text)
-		if err != nil || point.Kind == "" || point.Kind == handler.Committed {
+		point, err := handler.ParsePoint(text, handler.Earliest, handler.Latest)
+		if err != nil || point.Kind == "" {
 			return handler.ResetRequest{}, usageError("--to is %q, but must be %s", text, forms)
 		}
 		return handler.ResetRequest{To: point}, nil

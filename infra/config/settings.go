@@ -6,7 +6,6 @@
 package config
 
 import (
-	"errors"
 	"log/slog"
 
 	"sluice/coerce"
@@ -45,23 +44,26 @@ type Settings struct {
 
 // Backfill is a range to load once.
 type Backfill struct {
-	From   handler.Point `envconfig:"BACKFILL_FROM" desc:"Where a backfill starts: earliest or a TIME. With it, sluice with no command runs a backfill."`
-	To     handler.Point `envconfig:"BACKFILL_TO" desc:"Where a backfill ends: latest or a TIME, which is not included. By default it ends where the live pipeline began, or at the topic's end if there is none."`
-	Name   string        `envconfig:"BACKFILL_NAME" desc:"The name under which a backfill's progress is kept. By default it is its range, as typed."`
-	Again  bool          `envconfig:"BACKFILL_AGAIN" default:"false" desc:"Load also what the live pipeline or another backfill has loaded. Those rows are then in the table twice."`
-	DryRun bool          `envconfig:"BACKFILL_DRY_RUN" default:"false" desc:"Show what a backfill would load, and write nothing."`
+	From   backfillFrom `envconfig:"BACKFILL_FROM" desc:"Where a backfill starts: earliest or a TIME. With it, sluice with no command runs a backfill."`
+	To     backfillTo   `envconfig:"BACKFILL_TO" desc:"Where a backfill ends: latest or a TIME, which is not included. By default it ends where the live pipeline began, or at the topic's end if there is none."`
+	Name   string       `envconfig:"BACKFILL_NAME" desc:"The name under which a backfill's progress is kept. By default it is its range, as typed."`
+	Again  bool         `envconfig:"BACKFILL_AGAIN" default:"false" desc:"Load also what the live pipeline or another backfill has loaded. Those rows are then in the table twice."`
+	DryRun bool         `envconfig:"BACKFILL_DRY_RUN" default:"false" desc:"Show what a backfill would load, and write nothing."`
 }
 
-// Validate returns one error for each wrong setting, joined.
-func (b Backfill) Validate() error {
-	var errs []error
-	if b.From.Kind == handler.Latest || b.From.Kind == handler.Committed {
-		errs = append(errs, errors.New("SLUICE_BACKFILL_FROM (--from) must be earliest or a TIME"))
-	}
-	if b.To.Kind == handler.Earliest || b.To.Kind == handler.Committed {
-		errs = append(errs, errors.New("SLUICE_BACKFILL_TO (--to) must be latest or a TIME"))
-	}
-	return errors.Join(errs...)
+type (
+	backfillFrom struct{ handler.Point }
+	backfillTo   struct{ handler.Point }
+)
+
+func (b *backfillFrom) UnmarshalText(text []byte) (err error) {
+	b.Point, err = handler.ParsePoint(string(text), handler.Earliest)
+	return err
+}
+
+func (b *backfillTo) UnmarshalText(text []byte) (err error) {
+	b.Point, err = handler.ParsePoint(string(text), handler.Latest)
+	return err
 }
 
 // Log says what is logged, and how.

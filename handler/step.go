@@ -51,13 +51,7 @@ func (w *worker) startStep(d *draft) {
 
 // guessRivals takes it that each other worker owns as many partitions as this one.
 func (w *worker) guessRivals(owned int) int {
-	open := 0
-	for _, p := range w.state().Partitions {
-		if _, ok := p.Cursors[w.lane]; ok {
-			open++
-		}
-	}
-	return max(0, open-1) / max(1, owned)
+	return max(0, len(w.state().Keys(w.lane))-1) / max(1, owned)
 }
 
 // waiting reports whether another worker's batch holds up something of this one's.

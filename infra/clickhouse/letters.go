@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/ClickHouse/ch-go/proto"
 
@@ -70,14 +71,9 @@ func (d deadLetters) Write(ctx context.Context, fence handler.Fence, letters []h
 func letterBlock(pipeline string, letters []handler.Letter) wireBlock {
 	type put = func(*proto.Buffer, *handler.Letter)
 	block := wireBlock{rows: len(letters)}
-	// The values' buffer is made whole: one that grew would take several times its size.
-	room := map[string]int{}
-	for i := range letters {
-		room["value"] += 1 + binary.MaxVarintLen32 + len(letters[i].Record.Value)
-	}
 	// A Native column is one or more streams, each with a run over all rows.
 	add := func(name, typ string, streams ...put) {
-		b := proto.Buffer{Buf: make([]byte, 0, room[name])}
+		var b proto.Buffer
 		for _, stream := range streams {
 			for i := range letters {
 				stream(&b, &letters[i])
@@ -93,6 +89,11 @@ func letterBlock(pipeline string, letters []handler.Letter) wireBlock {
 		}
 	}
 	var headerCount uint64
+	// The values' buffer is made whole: one that grew by steps would take several times its size.
+	room := 0
+	for i := range letters {
+		room += 1 + binary.MaxVarintLen32 + len(letters[i].Record.Value)
+	}
 
 	add("pipeline", "String", func(b *proto.Buffer, _ *handler.Letter) { b.PutString(pipeline) })
 	add("topic", "String", func(b *proto.Buffer, l *handler.Letter) { b.PutString(l.Record.Topic) })
@@ -109,7 +110,10 @@ func letterBlock(pipeline string, letters []handler.Letter) wireBlock {
 		func(b *proto.Buffer, l *handler.Letter) { b.PutBool(l.Record.Key == nil) },
 		func(b *proto.Buffer, l *handler.Letter) { putBytes(b, l.Record.Key) })
 	add("value", "Nullable(String)",
-		func(b *proto.Buffer, l *handler.Letter) { b.PutBool(l.Record.Value == nil) },
+		func(b *proto.Buffer, l *handler.Letter) {
+			b.Buf = slices.Grow(b.Buf, room-len(b.Buf))
+			b.PutBool(l.Record.Value == nil)
+		},
 		func(b *proto.Buffer, l *handler.Letter) { putBytes(b, l.Record.Value) })
 	add("headers", "Array(Tuple(key String, value Nullable(String)))",
 		func(b *proto.Buffer, l *handler.Letter) {

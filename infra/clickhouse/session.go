@@ -65,7 +65,6 @@ type Row interface {
 // query is a statement with its options.
 type query struct {
 	sql string
-	id  string
 	// settings are sent where the server knows them, and forced ones in any case.
 	settings, forced settings
 	// long lifts the limit on the statement's time, but not on the server's silence.
@@ -180,7 +179,7 @@ func (s *session) context(ctx context.Context, q query, timer *time.Timer) conte
 	for name, value := range s.settingsOf(q) {
 		sent[name] = value
 	}
-	return chgo.Context(ctx, chgo.WithSettings(sent), chgo.WithQueryID(q.id),
+	return chgo.Context(ctx, chgo.WithSettings(sent),
 		chgo.WithProgress(func(*chgo.Progress) { timer.Reset(s.dialer.cfg.Timeout) }))
 }
 

@@ -32,7 +32,7 @@ type bench struct {
 func main() {
 	suites := map[string]func(*bench){
 		"compare": (*bench).compare, "scale": (*bench).scale, "bounds": (*bench).bounds,
-		"latency": (*bench).latency, "workers": (*bench).workers, "idle": (*bench).idle,
+		"latency": (*bench).latency, "workers": (*bench).workers, "idle": (*bench).idle, "outage": (*bench).outage,
 	}
 	b := &bench{settings: testbed.Settings{}}
 	chosen := flag.String("suite", "compare", "comma-separated, from: "+strings.Join(slices.Sorted(maps.Keys(suites)), ", "))

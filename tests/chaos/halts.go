@@ -45,9 +45,9 @@ func (w *world) answerHalt(p *pipeline) {
 	for _, trouble := range w.troubles(p) {
 		h := halt{pipeline: p, Trouble: trouble}
 		remedy := "--replay"
-		switch batch := regexp.MustCompile(`^batch (\d+)`).FindStringSubmatch(trouble.Message); offsets.HaltKind(trouble.Kind) {
+		switch batch := batchOf(trouble.Message); offsets.HaltKind(trouble.Kind) {
 		case offsets.HaltDoubt:
-			h.kill, h.found = w.killDuring(p, batch[1]), w.deleteBatch(p, batch[1])
+			h.kill, h.found = w.killDuring(p, batch), w.deleteBatch(p, batch)
 		case offsets.HaltTooHeavy:
 			remedy = "--deadline=" + (4 * deadline).String()
 		default:
@@ -60,6 +60,14 @@ func (w *world) answerHalt(p *pipeline) {
 		w.halts = append(w.halts, h)
 		w.mu.Unlock()
 	}
+}
+
+// batchOf gives the id of the batch that a halt's message is about, or nothing.
+func batchOf(message string) string {
+	if match := regexp.MustCompile(`^batch (\d+)`).FindStringSubmatch(message); match != nil {
+		return match[1]
+	}
+	return ""
 }
 
 func (w *world) troubles(p *pipeline) []handler.Trouble {
@@ -123,6 +131,7 @@ func (w *world) reportHalts() {
 			guilty[h.kill] = true
 			w.t.Logf("  halt of %s: a batch was pending across kill %d of ClickHouse. Its rows: %s\n    %s", p.table, h.kill+1, h.found, h.Message)
 		}
+		w.reportCleared(p)
 		history := func(what string) int64 {
 			return w.databases[0].Int(w.t, "SELECT countIf("+what+") FROM sluice_history FINAL WHERE pipeline = '"+p.table+"'")
 		}
@@ -130,5 +139,30 @@ func (w *world) reportHalts() {
 			history("kind = 'batch'"), history("kind = 'batch' AND replayed"), history("kind = 'batch' AND attempt > 0"))
 		w.t.Logf("%s: %d halts, of which %d needed a person, after %d of %d kills of ClickHouse",
 			p.table, history("kind = 'halt'"), count, len(guilty), len(w.kills))
+	}
+}
+
+// reportCleared explains the halts in the history that no person answered. Each must be about a batch that a worker
+// then finished.
+func (w *world) reportCleared(p *pipeline) {
+	var answered []string
+	for _, h := range w.halts {
+		if h.pipeline == p {
+			answered = append(answered, batchOf(h.Message))
+		}
+	}
+	from := " FROM sluice_history FINAL WHERE pipeline = '" + p.table + "' AND "
+	for _, stored := range w.databases[0].Rows(w.t, "SELECT worker, message"+from+"kind = 'halt' ORDER BY time") {
+		worker, message, batch := stored[0], stored[1], batchOf(stored[1])
+		if i := slices.Index(answered, batch); i >= 0 {
+			answered = slices.Delete(answered, i, i+1)
+			continue
+		}
+		finishes := w.databases[0].Rows(w.t, "SELECT worker, if(replayed, 'a replay', 'its first send')"+from+"kind = 'batch' AND toString(id) = '"+batch+"'")
+		if len(finishes) != 1 {
+			w.t.Errorf("%s halted and went on, and nothing explains it: %s", p.table, message)
+			continue
+		}
+		w.t.Logf("  halt of %s, stored by %s: it cleared when %s finished the batch by %s\n    %s", p.table, worker, finishes[0][0], finishes[0][1], message)
 	}
 }

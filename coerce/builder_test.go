@@ -213,6 +213,7 @@ func TestByColumn(t *testing.T) {
 		"ms,a=s,b=":                {"*": "ms", "a": "s", "b": ""},
 		`{"a": "x,y"}`:             {"a": "x,y"},
 		"a=1,a=2":                  nil, "a='x": nil, "a='x'y": nil, "=x": nil, "{": nil,
+		`{"a":"1","a":"2"}`: nil, `{"":"x"}`: nil, `{"a":null}`: nil, `{"a":"x","b":1}`: nil,
 	} {
 		var got ByColumn
 		require.Equal(t, want == nil, got.UnmarshalText([]byte(text)) != nil, text)

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-json"
+	"sluice/coerce/internal/scan"
+	"sluice/coerce/internal/value"
 )
 
 // ByColumn is a setting that has a value for each of some columns.
@@ -27,10 +28,7 @@ func (b *ByColumn) UnmarshalText(text []byte) error {
 	case rest == "":
 		return nil
 	case rest[0] == '{':
-		if err := json.Unmarshal(text, (*map[string]string)(b)); err != nil {
-			return fmt.Errorf("it is not a JSON object of strings: %w", err)
-		}
-		return nil
+		return b.fromJSON(rest)
 	case !strings.Contains(rest, "=") && rest[0] != '\'':
 		*b = ByColumn{AllColumns: rest}
 		return nil
@@ -38,15 +36,32 @@ func (b *ByColumn) UnmarshalText(text []byte) error {
 	out := ByColumn{}
 	for rest != "" {
 		name := AllColumns
-		value, after, ok := cutWord(rest, "=,")
+		word, after, ok := cutWord(rest, "=,")
 		if rest = after; ok && strings.HasPrefix(rest, "=") {
-			name = value
-			value, rest, ok = cutWord(rest[1:], ",")
+			name = word
+			word, rest, ok = cutWord(rest[1:], ",")
 		}
 		if _, twice := out[name]; !ok || twice || name == "" {
 			return fmt.Errorf("%q must be name=value,name=value, with each name once and any value that holds a comma in single quotes", text)
 		}
-		out[name], rest = value, strings.TrimPrefix(rest, ",")
+		out[name], rest = word, strings.TrimPrefix(rest, ",")
+	}
+	*b = out
+	return nil
+}
+
+// fromJSON walks the members, since a map would hide a repeated name, and take null as "".
+func (b *ByColumn) fromJSON(text string) error {
+	object := scan.Parse(&value.Arena{}, text)
+	if object == nil {
+		return fmt.Errorf("%q begins as JSON, and is none. A name or a value that begins with a brace goes in single quotes", text)
+	}
+	out := ByColumn{}
+	for member := object.First; member != nil; member = member.Next {
+		if _, twice := out[member.Key]; twice || member.Key == "" || member.Kind != value.String {
+			return fmt.Errorf("%q must be a JSON object of strings, with each column's name once", text)
+		}
+		out[member.Key] = member.Text
 	}
 	*b = out
 	return nil
@@ -91,13 +106,13 @@ func (b ByColumn) String() string {
 func (b ByColumn) columns() []string { return slices.Sorted(maps.Keys(b)) }
 
 func (b ByColumn) of(column string) string {
-	if value, ok := b[column]; ok {
-		return value
+	if own, ok := b[column]; ok {
+		return own
 	}
 	return b[AllColumns]
 }
 
-func (b ByColumn) check(setting string, check func(value string) error) (errs []error) {
+func (b ByColumn) check(setting string, check func(string) error) (errs []error) {
 	for _, name := range b.columns() {
 		if err := check(b[name]); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", setting, err))

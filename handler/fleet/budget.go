@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"sluice/handler"
 )
 
 const (
@@ -15,20 +17,20 @@ const (
 	behindRecords = 5_000
 	// longestWait is how long a turn goes to others before it comes regardless of lag.
 	longestWait = 5 * time.Second
+	// hungAfter is the age from which a turn holds up only the pipelines of its own servers.
+	hungAfter = 5 * time.Second
 )
 
 // budget shares memory and inserts among accounts.
 type budget struct {
-	now     func() time.Time
+	runtime handler.Runtime
 	memory  int
 	inserts int
 
 	mu       sync.Mutex
 	accounts []*account
-	queue    []*turn
-	// writing counts the turns that are out, and writingBehind those of them that
-	// went to pipelines that are behind.
-	writing, writingBehind int
+	// queue has the turns that are waited for, and out those that are granted.
+	queue, out []*turn
 }
 
 // account is one pipeline's handler.Budget.
@@ -36,7 +38,8 @@ type account struct {
 	budget   *budget
 	priority int
 	// most is the pipeline's own bound on a batch.
-	most int
+	most    int
+	servers string
 
 	lag int64
 	// filling and writing are the grants of the two batches that it may hold.
@@ -49,13 +52,14 @@ type turn struct {
 	account *account
 	since   time.Time
 	behind  bool
+	hung    bool
 	granted chan struct{}
 }
 
-func (b *budget) open(priority, batchBytes int) *account {
+func (b *budget) open(priority, batchBytes int, servers string) *account {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	a := &account{budget: b, priority: priority, most: batchBytes}
+	a := &account{budget: b, priority: priority, most: batchBytes, servers: servers}
 	b.accounts = append(b.accounts, a)
 	return a
 }
@@ -134,52 +138,68 @@ func (a *account) Insert(ctx context.Context, bytes int) (func(), error) {
 	b := a.budget
 	b.mu.Lock()
 	a.lastBytes = bytes
-	t := &turn{account: a, since: b.now(), behind: a.lag > behindRecords, granted: make(chan struct{})}
+	t := &turn{account: a, since: b.runtime.Now(), behind: a.lag > behindRecords, granted: make(chan struct{})}
 	b.queue = append(b.queue, t)
 	b.grant()
 	b.mu.Unlock()
 
-	done := sync.OnceFunc(func() { b.finish(t) })
 	select {
 	case <-t.granted:
-		return done, nil
+		held, end := context.WithCancel(ctx)
+		b.runtime.Go(func() { b.watch(held, t) })
+		return func() { end(); b.finish(t) }, nil
 	case <-ctx.Done():
-		done()
+		b.finish(t)
 		return nil, ctx.Err()
 	}
+}
+
+// watch marks a turn as hung, unless it ends in time.
+func (b *budget) watch(held context.Context, t *turn) {
+	if b.runtime.Sleep(held, hungAfter) != nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t.hung = true
+	b.grant()
 }
 
 // finish ends a turn, or the wait for it.
 func (b *budget) finish(t *turn) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if at := slices.Index(b.queue, t); at >= 0 {
-		b.queue = slices.Delete(b.queue, at, at+1)
-		return
-	}
-	b.count(t, -1)
+	ended := func(other *turn) bool { return other == t }
+	b.queue, b.out = slices.DeleteFunc(b.queue, ended), slices.DeleteFunc(b.out, ended)
 	b.grant()
 }
 
-func (b *budget) count(t *turn, n int) {
-	b.writing += n
-	if t.behind {
-		b.writingBehind += n
+// hasRoom says that a turn may begin. Pipelines that are behind never get the last
+// one, so a quiet pipeline does not wait for a flooded one's large batch.
+func (b *budget) hasRoom(t *turn) bool {
+	all, behind := 0, 0
+	for _, other := range b.out {
+		if other.hung && other.account.servers != t.account.servers {
+			continue
+		}
+		if all++; other.behind {
+			behind++
+		}
 	}
+	return all < b.inserts && (!t.behind || behind < max(b.inserts-1, 1))
 }
 
-// grant hands out the free turns. Pipelines that are behind never get the last
-// one, so a quiet pipeline does not wait for a flooded one's large batch.
+// grant hands out the free turns.
 func (b *budget) grant() {
-	now := b.now()
+	now := b.runtime.Now()
 	slices.SortStableFunc(b.queue, func(x, y *turn) int {
 		return cmp.Or(cmp.Compare(x.class(now), y.class(now)), cmp.Compare(y.claim(now), x.claim(now)))
 	})
 	b.queue = slices.DeleteFunc(b.queue, func(t *turn) bool {
-		if b.writing == b.inserts || t.behind && b.writingBehind == max(b.inserts-1, 1) {
+		if !b.hasRoom(t) {
 			return false
 		}
-		b.count(t, 1)
+		b.out = append(b.out, t)
 		close(t.granted)
 		return true
 	})

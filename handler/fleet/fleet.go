@@ -18,7 +18,7 @@ import (
 // Options are the settings of a process that runs pipelines from definitions.
 type Options struct {
 	MemoryBudget      int           `envconfig:"MEMORY_BUDGET" default:"96MiB" unit:"bytes" desc:"With definitions: the most bytes that the batches of all pipelines hold together. A quarter as much again is shared out for fetching ahead."`
-	ConcurrentInserts int           `envconfig:"CONCURRENT_INSERTS" default:"4" desc:"With definitions: the most batches that are written at once. Above 1, one turn is kept for pipelines that are caught up."`
+	ConcurrentInserts int           `envconfig:"CONCURRENT_INSERTS" default:"4" desc:"With definitions: the most batches that are written at once. Above 1, one turn is kept for pipelines that are caught up. After 5s, a write no longer counts against other servers."`
 	ReloadInterval    time.Duration `envconfig:"RELOAD_INTERVAL" default:"5s" desc:"How often definitions, their secrets and the topics that match their patterns are read again."`
 	SpreadInterval    time.Duration `envconfig:"SPREAD_INTERVAL" default:"15s" desc:"How often workers look whether a pipeline should move to a less busy one. Give all workers the same value. 0 is off."`
 }
@@ -70,6 +70,8 @@ type Pipeline struct {
 	Broken error
 	// Kafka is the pipeline's cluster.
 	Kafka handler.Kafka
+	// Servers is the same for pipelines that write to the same ClickHouse servers.
+	Servers string
 	// Run opens the pipeline's connections, calls handler.Pipeline.Run, and closes them.
 	Run func(ctx context.Context, seat Seat) error
 }

@@ -115,7 +115,7 @@ func (f *fleet) admit(p Pipeline) func() {
 	ctx, stop := context.WithCancel(f.life)
 	m := &member{Pipeline: p, log: f.Log.With("pipeline", name), observer: f.Monitor.Observer(name), stop: stop, stopped: make(chan struct{})}
 	f.members[name], f.changed = m, true
-	before, account := f.leaving[name], f.budget.open(max(p.Priority, 1), p.Options.BatchBytes)
+	before, account := f.leaving[name], f.budget.open(max(p.Priority, 1), p.Options.BatchBytes, p.Servers)
 	return func() {
 		f.Runtime.Go(func() {
 			defer f.wake()

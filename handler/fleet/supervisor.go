@@ -61,7 +61,7 @@ func (s *Supervisor) Run(ctx context.Context) error {
 	defer end()
 	f := &fleet{
 		Supervisor: s, life: life, news: make(chan struct{}, 1), members: map[string]*member{}, leaving: map[string]*member{},
-		budget: &budget{now: s.Runtime.Now, memory: s.Options.MemoryBudget, inserts: s.Options.ConcurrentInserts},
+		budget: &budget{runtime: s.Runtime, memory: s.Options.MemoryBudget, inserts: s.Options.ConcurrentInserts},
 	}
 	var chores []handler.Task
 	if s.MaxRuntime > 0 {

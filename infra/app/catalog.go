@@ -122,7 +122,7 @@ func (r reading) pipeline(p definitions.Pipeline) fleet.Pipeline {
 		r.warnOfOverrides(p, sources)
 	}
 	r.nowLoaded[out.Fingerprint] = settings
-	out.Options, out.Share = settings.Options, settings.Share
+	out.Options, out.Share, out.Servers = settings.Options, settings.Share, settings.ClickHouse.Servers()
 	out.Kafka, out.Broken = r.cluster(settings.Kafka)
 	out.Run = func(ctx context.Context, seat fleet.Seat) error { return r.run(ctx, p, sources, seat) }
 	return out

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -89,6 +90,15 @@ func (c Config) Target() string {
 		return ""
 	}
 	return c.target().String()
+}
+
+// Servers is a text that is the same for configurations with the same addresses.
+func (c Config) Servers() string {
+	opt, err := c.options()
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(slices.Sorted(slices.Values(opt.Addr)), []string{c.Cluster, c.Shards})
 }
 
 func (c Config) target() tableName {

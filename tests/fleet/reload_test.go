@@ -1,10 +1,13 @@
 package fleet_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -81,6 +84,28 @@ func TestHaltedPipelineStopsNoOther(t *testing.T) {
 	sendAndAwait(worker, good, halting)
 	require.Equal(t, []int64{0}, r.db.Ints(t, "SELECT offset FROM sluice_dead_letters FINAL"))
 	require.Zero(t, good.stops(worker))
+	r.stop(worker)
+}
+
+func TestHungServerStopsNoOther(t *testing.T) {
+	r := newRig(t)
+	good, hung := r.flow("good", 1), r.flow("hung", 1)
+	proxy := testbed.StartProxy(t, testbed.SharedClickHouse(t).Addr)
+	var held atomic.Bool
+	thaw, release := context.WithCancel(t.Context())
+	defer release()
+	proxy.Set(testbed.Trap{
+		Pattern: `INSERT INTO \S*` + hung.table, At: testbed.BeforeDataReply, Deliver: true,
+		Do: func() { held.Store(true); <-thaw.Done() },
+	})
+	r.write(good.def(), hung.def("insert_deadline: 10m", "clickhouse_dsn: "+strconv.Quote(r.db.DSNVia(proxy.Addr))))
+	worker := testbed.StartSluice(t, r.fromFile().With(testbed.Settings{"CONCURRENT_INSERTS": "1"}), "run")
+
+	hung.send(10)
+	worker.Await(t, "the insert that hangs", held.Load)
+	sendAndAwait(worker, good)
+	release()
+	sendAndAwait(worker, good, hung)
 	r.stop(worker)
 }
 

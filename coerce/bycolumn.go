@@ -54,7 +54,7 @@ func (b *ByColumn) UnmarshalText(text []byte) error {
 func (b *ByColumn) fromJSON(text string) error {
 	object := scan.Parse(&value.Arena{}, text)
 	if object == nil {
-		return fmt.Errorf("%q begins as JSON, and is none. A name or a value that begins with a brace goes in single quotes", text)
+		return fmt.Errorf("%q is not valid JSON. If it is a name or a value that begins with a brace, put it in single quotes", text)
 	}
 	out := ByColumn{}
 	for member := object.First; member != nil; member = member.Next {

@@ -3,6 +3,8 @@ package handler
 import (
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 	"time"
 )
 
@@ -44,12 +46,24 @@ const (
 // minDeadline is the least insert deadline: the server counts it in whole seconds.
 const minDeadline = 2 * time.Second
 
+// neverInTopic is less than Kafka forbids, since other brokers allow names such as tenant/space/topic.
+const neverInTopic = " \t\"'`;*?+|\\$()[]{}"
+
 // Validate returns one error for each wrong setting, joined.
 func (o Options) Validate() error {
 	var errs []error
 	check := func(ok bool, format string, args ...any) {
 		if !ok {
 			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	for _, topic := range o.Topics {
+		if strings.HasPrefix(topic, "^") {
+			_, err := regexp.Compile(topic)
+			check(err == nil, "SLUICE_TOPICS holds %q, which is not a valid pattern: %w", topic, err)
+		} else {
+			check(!strings.ContainsAny(topic, neverInTopic),
+				"SLUICE_TOPICS holds %q, which is no topic's name. Put commas between names, without quotes, and begin a pattern with ^", topic)
 		}
 	}
 	check(o.BatchRows > 0, "SLUICE_BATCH_ROWS is %d, but must be at least 1", o.BatchRows)

@@ -11,6 +11,7 @@ import (
 
 	chgo "github.com/ClickHouse/clickhouse-go/v2"
 
+	"sluice/infra/endpoint"
 	"sluice/shard"
 )
 
@@ -132,7 +133,9 @@ func (c Config) options() (*chgo.Options, error) {
 	opt.Auth.Username = cmp.Or(c.User, opt.Auth.Username, "default")
 	opt.Auth.Password = cmp.Or(c.Password, opt.Auth.Password)
 	for i, address := range opt.Addr {
-		opt.Addr[i] = withPort(address, c.secure(opt))
+		if opt.Addr[i] = withPort(address, c.secure(opt)); !endpoint.IsHostPort(opt.Addr[i]) {
+			return nil, fmt.Errorf("SLUICE_CLICKHOUSE_DSN: address %d is not of the form host:port", i+1)
+		}
 	}
 	return opt, checkSettings("SLUICE_CLICKHOUSE_DSN's option ", dsnSettings(opt))
 }
@@ -171,11 +174,9 @@ func parseShards(text string, secure bool) ([][]string, error) {
 		}
 		var addresses []string
 		for address := range strings.SplitSeq(replicas, ",") {
-			address = strings.TrimSpace(address)
-			if address == "" || strings.ContainsAny(address, "/@ ") {
+			if address = withPort(strings.TrimSpace(address), secure); !endpoint.IsHostPort(address) {
 				return nil, errors.New("SLUICE_SHARDS must have the form a:9000,b:9000;c:9000,d:9000; the user and password are the DSN's")
 			}
-			address = withPort(address, secure)
 			if seen[address] {
 				return nil, fmt.Errorf("SLUICE_SHARDS names %s twice", address)
 			}

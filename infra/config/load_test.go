@@ -122,6 +122,33 @@ func TestAmbiguousValuesAreNotGuessedAt(t *testing.T) {
 	}
 }
 
+// Each of these would be waited for without end, or refused only once the servers answer.
+func TestWhatCanNeverBeReachedIsRefusedAtOnce(t *testing.T) {
+	web := []string{"http://h:99999", "http://h:0", "http://:8081", "https://u:hunter2@h:x/a", "ftp://h"}
+	for _, c := range []struct {
+		name   string
+		texts  []string
+		beside Values
+	}{
+		{"TOPICS", []string{"^(a", "orders-*", `"a"`, "a b", "a;b", "[a]"}, nil},
+		{"KAFKA_BROKERS", []string{"h:99999", ":9092", "a:1;b:2"}, nil},
+		{"CLICKHOUSE_DSN", []string{"clickhouse://u:hunter2@h:99999", "clickhouse://h:0", "clickhouse://:9000/db", "clickhouse://a;b"}, nil},
+		{"SHARDS", []string{"a:90000", "a:x", "a,:9000", "a:9000,,b:9000"}, nil},
+		{"PUSH_GATEWAYS", web, nil},
+		{"SCHEMA_REGISTRY_URL", web, nil},
+		{"SCHEMA_REGISTRY_OAUTH_TOKEN_URL", web, Values{"SCHEMA_REGISTRY_OAUTH_CLIENT_ID": "a"}},
+		{"SCHEMA", web, Values{"FORMAT": "avro"}},
+		{"NACOS_ADDR", web, Values{"NACOS_SERVICE": "a"}},
+		{"KAFKA_OAUTH_TOKEN_URL", web, Values{"KAFKA_SASL_MECHANISM": "OAUTHBEARER", "KAFKA_OAUTH_CLIENT_ID": "a", "KAFKA_OAUTH_CLIENT_SECRET": "b"}},
+	} {
+		for _, text := range c.texts {
+			names, message := problems(t, Sources{Flags: Values{c.name: text}, Variables: least(c.beside)}, ToLoad())
+			require.Equal(t, []string{c.name}, names, text)
+			require.NotContains(t, message, "hunter2")
+		}
+	}
+}
+
 func TestASecretFileGivesTheSameHoweverItWasSaved(t *testing.T) {
 	for _, content := range []string{
 		"pä ss ", "pä ss \n", "pä ss \r\n", "\n\npä ss \n\n", "pä ss \r", "\xef\xbb\xbfpä ss \r\n",

@@ -3,9 +3,11 @@ package formats
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"sluice/coerce/csv"
 	"sluice/coerce/protobuf"
+	"sluice/infra/endpoint"
 	"sluice/infra/registry"
 )
 
@@ -53,6 +55,9 @@ func (c Config) Validate() error {
 		errs = append(errs, err)
 	case Avro, Protobuf:
 		check(len(c.Schema) > 0 || len(c.URLs) > 0, "SLUICE_FORMAT is %s, so SLUICE_SCHEMA_REGISTRY_URL or SLUICE_SCHEMA must say where the schema is", c.Format)
+	}
+	for i, location := range c.Schema {
+		check(!strings.Contains(location, "://") || endpoint.HTTP(location) != nil, "SLUICE_SCHEMA: entry %d is neither a file's path nor a URL such as https://host/order.avsc", i+1)
 	}
 	check(len(c.Schema) == 0 || c.Format == Avro || c.Format == Protobuf, "SLUICE_SCHEMA is set, but is used only when SLUICE_FORMAT is avro or protobuf")
 	check(len(c.Schema) < 2 || c.Format != Protobuf, "SLUICE_SCHEMA must be one .proto file: its imports are found beside it and in the folders above")

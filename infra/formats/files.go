@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"net/url"
 	"path"
 	"strings"
 
@@ -16,6 +15,7 @@ import (
 	"sluice/coerce/avro"
 	"sluice/coerce/protobuf"
 	"sluice/coerce/schema"
+	"sluice/infra/endpoint"
 	"sluice/infra/registry"
 )
 
@@ -51,7 +51,7 @@ func readAll(ctx context.Context, files *registry.Files, locations []string) (*s
 		if err != nil {
 			return nil, err
 		}
-		if address, err := url.Parse(location); err == nil && registry.IsURL(location) {
+		if address := endpoint.HTTP(location); address != nil {
 			location = address.Path // The name shows in errors, and the rest may hold a secret.
 		}
 		all = append(all, schema.File{Name: path.Base(location), Text: text})

@@ -32,7 +32,7 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		"SLUICE_KAFKA_SASL_MECHANISM is not set":                  {SASL: SASL{Username: "u", Password: "hunter2"}},
 		"SLUICE_KAFKA_PASSWORD is not set":                        {SASL: SASL{Mechanism: ScramSHA256, Username: "u"}},
 		"SLUICE_KAFKA_OAUTH_CLIENT_SECRET is not set":             {SASL: SASL{Mechanism: OAuthBearer, OAuthTokenURL: "https://id.example"}},
-		"SLUICE_KAFKA_OAUTH_TOKEN_URL must start with":            {SASL: SASL{Mechanism: OAuthBearer, OAuthTokenURL: "https://u:hunter2@id.example"}},
+		"SLUICE_KAFKA_OAUTH_TOKEN_URL must be a URL that":         {SASL: SASL{Mechanism: OAuthBearer, OAuthTokenURL: "https://u:hunter2@id.example"}},
 		"SLUICE_KAFKA_TLS_CERT must name":                         {TLS: TLS{Key: "key.pem"}},
 		"SLUICE_KAFKA_TLS_CA: open":                               {TLS: TLS{CA: "missing.pem"}},
 		"SLUICE_KAFKA_TLS_CA: it is neither PEM, PKCS#12 nor JKS": {TLS: TLS{CA: "testdata/client.properties"}},

@@ -3,8 +3,9 @@ package kafka
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"strings"
+
+	"sluice/infra/endpoint"
 )
 
 // SASL says how the client logs in.
@@ -55,9 +56,9 @@ func (s settings) checkSASL() []error {
 	case OAuthBearer:
 		needs(s.OAuthTokenURL, "OAUTH_TOKEN_URL")
 		if _, isFile := tokenFile(s.OAuthTokenURL); s.OAuthTokenURL != "" && !isFile {
-			u, err := url.Parse(s.OAuthTokenURL)
-			p.unless(err == nil && (u.Scheme == "https" || u.Scheme == "http") && u.Host != "" && u.User == nil,
-				"SLUICE_KAFKA_OAUTH_TOKEN_URL must start with https://, http:// or file:, and hold no password")
+			u := endpoint.HTTP(s.OAuthTokenURL)
+			p.unless(u != nil && u.User == nil,
+				"SLUICE_KAFKA_OAUTH_TOKEN_URL must be a URL that starts with https://, http:// or file:, and holds no password")
 			needs(s.OAuthClientID, "OAUTH_CLIENT_ID")
 			needs(s.OAuthClientSecret, "OAUTH_CLIENT_SECRET")
 		}

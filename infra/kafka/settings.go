@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net"
 	"reflect"
-	"strconv"
 	"strings"
+
+	"sluice/infra/endpoint"
 )
 
 // settings are a Config together with what only a client.properties can say.
@@ -87,9 +87,7 @@ func brokerAddress(broker string) (string, bool) {
 	if !strings.Contains(broker, ":") || strings.HasSuffix(broker, "]") {
 		broker += ":9092"
 	}
-	host, port, err := net.SplitHostPort(broker)
-	n, _ := strconv.ParseUint(port, 10, 17)
-	return broker, err == nil && host != "" && !strings.ContainsAny(host, " \t\n,;/@\"'") && n > 0 && n < 1<<16
+	return broker, endpoint.IsHostPort(broker)
 }
 
 // properties returns the settings in librdkafka's terms.

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"sluice/infra/endpoint"
 )
 
 // Config holds the settings of a process, which all its pipelines share.
@@ -64,8 +66,8 @@ func (c Config) gatewayURLs() ([]*url.URL, error) {
 		if !strings.Contains(text, "://") {
 			text = "http://" + text
 		}
-		u, err := url.Parse(strings.TrimRight(text, "/"))
-		if err != nil || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "" || u.Scheme != "http" && u.Scheme != "https" {
+		u := endpoint.HTTP(strings.TrimRight(text, "/"))
+		if u == nil || u.RawQuery != "" || u.Fragment != "" {
 			return nil, fmt.Errorf("SLUICE_PUSH_GATEWAYS: entry %d is not a URL such as http://pushgateway:9091", i+1)
 		}
 		urls = append(urls, u)

@@ -9,8 +9,9 @@ import (
 	"fmt"
 	"net"
 	"net/url"
-	"strconv"
 	"strings"
+
+	"sluice/infra/endpoint"
 )
 
 // Config says where Nacos is, and what is wanted of it.
@@ -38,15 +39,14 @@ func (c Config) Validate() error {
 	check(len(c.Addresses) == 0 || wanted, "SLUICE_NACOS_ADDR is set, so set SLUICE_NACOS_DATA_ID to read definitions, or SLUICE_NACOS_SERVICE to register")
 	check(len(c.Addresses) > 0 || !wanted, "SLUICE_NACOS_ADDR must be set, to use SLUICE_NACOS_DATA_ID or SLUICE_NACOS_SERVICE")
 	check((c.User == "") == (c.Password == ""), "SLUICE_NACOS_USER and SLUICE_NACOS_PASSWORD go together: set both, or neither")
-	host, port := splitAddress(c.Advertise)
-	check(c.Advertise == "" || host != "" && port != "", "SLUICE_NACOS_ADVERTISE must be host:port")
+	check(c.Advertise == "" || endpoint.IsHostPort(c.Advertise), "SLUICE_NACOS_ADVERTISE must be host:port")
 	return errors.Join(errs...)
 }
 
 // splitAddress gives no port unless the address has a real one.
 func splitAddress(address string) (host, port string) {
 	host, port, _ = net.SplitHostPort(address)
-	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+	if !endpoint.IsPort(port) {
 		return host, ""
 	}
 	return host, port
@@ -60,8 +60,8 @@ func (c Config) servers() ([]*url.URL, error) {
 		if bare {
 			address = "http://" + address
 		}
-		server, err := url.Parse(address)
-		if err != nil || server.Hostname() == "" || server.User != nil || server.RawQuery != "" || server.Scheme != "http" && server.Scheme != "https" {
+		server := endpoint.HTTP(address)
+		if server == nil || server.User != nil || server.RawQuery != "" {
 			return nil, fmt.Errorf("SLUICE_NACOS_ADDR: address %d must be host:port or an HTTP URL, with no user or password", i+1)
 		}
 		if bare && server.Port() == "" {

@@ -5,10 +5,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
 	"strings"
 	"time"
+
+	"sluice/infra/endpoint"
 )
 
 // UnknownMode says what happens to a message whose id the registry does not know.
@@ -53,7 +54,7 @@ func (c Config) Validate() error {
 	}
 	for _, address := range c.URLs {
 		// The address is not quoted: it may hold a password.
-		check(IsURL(address), "SLUICE_SCHEMA_REGISTRY_URL must be a URL such as https://registry:8081")
+		check(endpoint.HTTP(address) != nil, "SLUICE_SCHEMA_REGISTRY_URL must be a URL such as https://registry:8081")
 	}
 	ways := 0
 	for _, set := range []string{c.Username, c.Token, c.OAuthTokenURL} {
@@ -63,19 +64,13 @@ func (c Config) Validate() error {
 	}
 	check(ways <= 1, "set only one of SLUICE_SCHEMA_REGISTRY_USERNAME, SLUICE_SCHEMA_REGISTRY_TOKEN and SLUICE_SCHEMA_REGISTRY_OAUTH_TOKEN_URL")
 	check(c.Password == "" || c.Username != "", "SLUICE_SCHEMA_REGISTRY_PASSWORD is set, so SLUICE_SCHEMA_REGISTRY_USERNAME is needed")
-	check(c.OAuthTokenURL == "" || IsURL(c.OAuthTokenURL), "SLUICE_SCHEMA_REGISTRY_OAUTH_TOKEN_URL must be a URL such as https://login.example.com/token")
+	check(c.OAuthTokenURL == "" || endpoint.HTTP(c.OAuthTokenURL) != nil, "SLUICE_SCHEMA_REGISTRY_OAUTH_TOKEN_URL must be a URL such as https://login.example.com/token")
 	check((c.OAuthTokenURL == "") == (c.OAuthClientID == ""), "SLUICE_SCHEMA_REGISTRY_OAUTH_TOKEN_URL and SLUICE_SCHEMA_REGISTRY_OAUTH_CLIENT_ID go together")
 	check((c.Cert == "") == (c.Key == ""), "SLUICE_SCHEMA_REGISTRY_TLS_CERT and SLUICE_SCHEMA_REGISTRY_TLS_KEY go together")
 	check(c.Timeout >= 0, "SLUICE_SCHEMA_REGISTRY_TIMEOUT must be above 0")
 	check(!strings.ContainsAny(c.Token+c.LogicalCluster+c.IdentityPool, "\r\n\x00"),
 		"SLUICE_SCHEMA_REGISTRY_TOKEN, SLUICE_SCHEMA_REGISTRY_LOGICAL_CLUSTER and SLUICE_SCHEMA_REGISTRY_IDENTITY_POOL must each be one line")
 	return errors.Join(errs...)
-}
-
-// IsURL reports whether text is an HTTP or HTTPS address.
-func IsURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != ""
 }
 
 func (c Config) tls() (*tls.Config, error) {

@@ -8,12 +8,13 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"sluice/infra/endpoint"
 )
 
 // Files reads schemas from files and URLs. The registry's TLS settings hold for
@@ -30,7 +31,7 @@ func OpenFiles(config Config) (*Files, error) {
 // Where there is none, its error wraps fs.ErrNotExist.
 func (f *Files) Read(ctx context.Context, location string) (string, error) {
 	read := readFile
-	if IsURL(location) {
+	if endpoint.HTTP(location) != nil {
 		read = func(location string) ([]byte, error) { return f.download(ctx, location) }
 	}
 	raw, err := read(location)
@@ -58,7 +59,7 @@ func readFile(path string) ([]byte, error) {
 }
 
 func (f *Files) download(ctx context.Context, location string) ([]byte, error) {
-	address, _ := url.Parse(location) // IsURL has parsed it.
+	address := endpoint.HTTP(location)
 	got, err := get(ctx, f.http, address, http.Header{})
 	switch {
 	case err != nil:
@@ -92,8 +93,7 @@ func candidates(location, name string) (found []string) {
 	if err != nil {
 		folder = location
 	}
-	if IsURL(location) {
-		address, _ := url.Parse(location)
+	if address := endpoint.HTTP(location); address != nil {
 		folder = "/" + address.Path
 		join = func(folder string) string {
 			sibling := *address

@@ -67,7 +67,8 @@ func parseInstant(text string) (time.Time, bool) {
 	text = strings.Replace(strings.ToUpper(text), " ", "T", 1)
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if t, err := time.Parse(layout, text); err == nil {
-			return t, true
+			// Nothing is older than the epoch, and the year 1 would pass for no time at all.
+			return time.UnixMicro(max(t.UnixMicro(), 0)).UTC(), true
 		}
 	}
 	return time.Time{}, false

@@ -49,6 +49,8 @@ const minDeadline = 2 * time.Second
 // neverInTopic is less than Kafka forbids, since other brokers allow names such as tenant/space/topic.
 const neverInTopic = " \t\"'`;*?+|\\$()[]{}"
 
+var inQuotes = regexp.MustCompile(`^(".*"|'.*')$`)
+
 // Validate returns one error for each wrong setting, joined.
 func (o Options) Validate() error {
 	var errs []error
@@ -65,6 +67,10 @@ func (o Options) Validate() error {
 			check(!strings.ContainsAny(topic, neverInTopic),
 				"SLUICE_TOPICS holds %q, which is no topic's name. Put commas between names, without quotes, and begin a pattern with ^", topic)
 		}
+	}
+	for _, named := range [][2]string{{"PIPELINE", o.Pipeline}, {"KAFKA_GROUP", o.Group}, {"START_GROUP", o.StartGroup}} {
+		check(!inQuotes.MatchString(named[1]),
+			"SLUICE_%s is %q, and the quotes would be part of the name. Remove them: Docker's --env-file keeps quotes", named[0], named[1])
 	}
 	check(o.BatchRows > 0, "SLUICE_BATCH_ROWS is %d, but must be at least 1", o.BatchRows)
 	check(o.BatchBytes > 0, "SLUICE_BATCH_BYTES is %d, but must be at least 1", o.BatchBytes)

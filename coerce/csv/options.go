@@ -34,8 +34,8 @@ const (
 type Options struct {
 	Columns      []string     `envconfig:"CSV_COLUMNS" desc:"For CSV and TSV: the names of a line's fields, in order and comma-separated, with - for a field to leave out. By default they are the table's columns."`
 	Header       HeaderMode   `envconfig:"CSV_HEADER" default:"auto" oneof:"auto,true,false,skip" desc:"Whether each message starts with a line of names: true, false, skip to ignore that line, or auto to take it as one when all of its fields name columns."`
-	Delimiter    string       `envconfig:"CSV_DELIMITER" desc:"What separates fields: any text, in which \\t and \\xNN are escapes. By default it is a comma for CSV and a tab for TSV."`
-	RowDelimiter string       `envconfig:"CSV_ROW_DELIMITER" desc:"What separates rows, spelled as CSV_DELIMITER is. By default it is LF, CRLF or CR."`
+	Delimiter    string       `envconfig:"CSV_DELIMITER" verbatim:"true" desc:"What separates fields: any text, in which \\t and \\xNN are escapes. By default it is a comma for CSV and a tab for TSV."`
+	RowDelimiter string       `envconfig:"CSV_ROW_DELIMITER" verbatim:"true" desc:"What separates rows, spelled as CSV_DELIMITER is. By default it is LF, CRLF or CR."`
 	Quote        string       `envconfig:"CSV_QUOTE" desc:"The character around a field that holds delimiters, or none. By default it is the double quote for CSV. TSV rejects a field in double quotes until this is set."`
 	Escape       string       `envconfig:"CSV_ESCAPE" default:"auto" oneof:"auto,backslash,none" desc:"Whether a backslash starts an escape such as \\n. With auto it does in TSV, and does not in CSV."`
 	Null         []string     `envconfig:"CSV_NULL" default:"\\N" desc:"The unquoted fields that mean NULL, comma-separated. The word empty stands for an empty field, and none for no marker at all."`

@@ -34,8 +34,10 @@ type Setting struct {
 	Process bool
 
 	bytes bool
-	typ   reflect.Type
-	index []int
+	// verbatim says that white space may be the value.
+	verbatim bool
+	typ      reflect.Type
+	index    []int
 }
 
 // Flag spells a name as a flag, without its dashes.
@@ -75,6 +77,7 @@ func (c Catalog) with(parent Setting) Catalog {
 		}
 		s.Default, s.Desc, s.OneOf = tag.Get("default"), tag.Get("desc"), SplitList(tag.Get("oneof"))
 		s.Needed, s.Secret, s.bytes = tag.Get("needed") == "true" || s.Name == brokers, tag.Get("secret") == "true", tag.Get("unit") == "bytes"
+		s.verbatim = tag.Get("verbatim") == "true"
 		c = append(c, s)
 	}
 	return c

@@ -22,10 +22,10 @@ func Variables() (Values, []string, error) {
 		if !ours || value == "" || injected(name, value) {
 			continue
 		}
-		if _, known := catalog.Find(name); known {
-			names = append(names, name)
-		} else {
+		if setting, known := catalog.Find(name); !known {
 			warnings = append(warnings, fmt.Sprintf("%s is not a setting, and is ignored. The nearest is %s%s", variable, Prefix, catalog.Nearest(name)))
+		} else if setting.tidy(value) != "" {
+			names = append(names, name)
 		}
 	}
 	values, err := readVariables(names)

@@ -107,14 +107,12 @@ func (s Sources) layers() []Values { return []Values{s.Flags, s.Variables, s.Def
 // lookup returns the text that the first source gives a setting, or "".
 func (s Sources) lookup(setting Setting) (string, error) {
 	for _, layer := range s.layers() {
-		text, path := layer[setting.Name], layer[setting.Name+FileSuffix]
+		text, path := setting.tidy(layer[setting.Name]), strings.TrimSpace(layer[setting.Name+FileSuffix])
 		switch {
 		case text == "" && (path == "" || !setting.Secret):
 			continue
-		case !setting.Secret:
+		case !setting.Secret || path == "":
 			return text, nil
-		case path == "":
-			return trimSecret(text), nil
 		case text != "":
 			return "", fmt.Errorf("%[1]s and %[1]s%[2]s are both set: keep one", Prefix+setting.Name, FileSuffix)
 		}
@@ -187,7 +185,7 @@ func (l *loader) fillFamilies() {
 			}
 			// Members keep their spelling, but two spellings are one member.
 			same := strings.ReplaceAll(Name(member.Name), ".", "_")
-			if member.Family && layer[name] != "" && !seen[same] {
+			if member.Family && member.tidy(layer[name]) != "" && !seen[same] {
 				seen[same] = true
 				l.fillMember(member)
 			}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -108,10 +109,45 @@ func TestValuesAsPeopleWriteThem(t *testing.T) {
 	require.Equal(t, 90*time.Second, s.Options.IdleExit)
 }
 
+func TestWhiteSpaceAroundAValueChangesNothing(t *testing.T) {
+	type outcome struct {
+		settings *Settings
+		problems string
+	}
+	for _, setting := range NewCatalog() {
+		name := setting.Name
+		if setting.Family {
+			name += "WORKLOAD"
+		}
+		read := func(text string) outcome {
+			settings, err := Sources{Variables: least(Values{name: text}), Definition: Values{"PIPELINE": "defined"}}.Load(ToLoad())
+			return outcome{settings, fmt.Sprint(err)}
+		}
+		forms := []string{"%s\r", "%s\n", "%s\r\n", " %s\t"}
+		switch {
+		case setting.verbatim:
+			forms = forms[:1]
+		case setting.Secret:
+			forms = forms[:3]
+		}
+		set, unset := read("x"), read("")
+		for _, form := range forms {
+			require.Equal(t, set, read(fmt.Sprintf(form, "x")), "%s as %q", name, form)
+			if !setting.verbatim {
+				require.Equal(t, unset, read(fmt.Sprintf(form, "")), "an empty %s as %q", name, form)
+			}
+		}
+	}
+	s := load(t, Sources{Variables: least(Values{"CSV_DELIMITER": " ", "CSV_ROW_DELIMITER": "\r"})})
+	require.Equal(t, []string{" ", "\r"}, []string{s.Format.CSVOptions.Delimiter, s.Format.CSVOptions.RowDelimiter})
+}
+
 func TestAmbiguousValuesAreNotGuessedAt(t *testing.T) {
 	for name, texts := range map[string][]string{
 		"BATCH_ROWS":       {"100.000", "100,000", "1.5", "1e99", "NaN", "0x10", "10k"},
 		"BATCH_BYTES":      {"1,5GB", "100.000", "-1MiB", "99999EiB", "big"},
+		"PIPELINE":         {`"orders"`, "'orders'"},
+		"KAFKA_GROUP":      {`"loaders"`},
 		"CSV_COLUMNS":      {"a,,b", "a, ,b"},
 		"MAX_REJECT_SHARE": {"0,5", "50%", "NaN"},
 	} {
@@ -194,7 +230,7 @@ func TestVariables(t *testing.T) {
 		}
 	}
 	for name, value := range map[string]string{
-		"SLUICE_TOPICS": "events", "SLUICE_RDKAFKA_client_rack": "a", "SLUICE_BATCH_ROWS": "", "TABLE": "another program's",
+		"SLUICE_TOPICS": "events", "SLUICE_RDKAFKA_client_rack": "a", "SLUICE_BATCH_ROWS": "", "SLUICE_PIPELINE": "\r", "TABLE": "another program's",
 		"SLUICE_BROKERS": "x", "SLUICE_BATCH_ROW": "1", "SLUICE_PORT": "tcp://10.0.0.1:9090",
 		"SLUICE_SERVICE_HOST": "10.0.0.1", "SLUICE_METRICS_SERVICE_PORT_HTTP": "9090", "SLUICE_PORT_9090_TCP_PROTO": "tcp",
 		"SLUICE_RDKAFKA_SERVICE_HOST": "10.0.0.2",

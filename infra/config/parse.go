@@ -37,6 +37,20 @@ func (s Setting) Kind() string {
 // IsSwitch says that the setting's flag needs no value.
 func (s Setting) IsSwitch() bool { return s.typ.Kind() == reflect.Bool }
 
+// tidy drops what an editor or a YAML block leaves around a value. A name with a
+// stray line end would be another pipeline's, which loads the topic again.
+func (s Setting) tidy(text string) string {
+	switch {
+	case s.Secret:
+		return trimSecret(text)
+	case !s.verbatim:
+		return strings.TrimSpace(text)
+	case len(text) > 1:
+		return strings.TrimSuffix(text, "\r")
+	}
+	return text
+}
+
 // set stores text in the setting's field. Its error is a sentence that names the variable.
 func (s Setting) set(field reflect.Value, text string) error {
 	if len(s.OneOf) > 0 {
@@ -86,7 +100,6 @@ func (s Setting) parse(text string) (value any, want string, err error) {
 		value, err = strconv.ParseFloat(trimmed, 64)
 		return value, "a number, such as 0.5", err
 	}
-	// Text keeps its spaces: a delimiter may be one.
 	return text, "", nil
 }
 

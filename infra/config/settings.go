@@ -21,9 +21,10 @@ import (
 // Settings is all that a pipeline and its process are told.
 //
 // A section's fields take these tags: envconfig (the name, without SLUICE_),
-// default, desc, needed, secret, oneof, unit:"bytes", and prefix (for a map of
-// all names that start so). A section may have a method Validate() error, which
-// joins one error for each wrong setting, each naming that variable first.
+// default, desc, needed, secret, oneof, unit:"bytes", verbatim (to keep
+// white space), and prefix (for a map of all names that start so). A section may
+// have a method Validate() error, which joins one error for each wrong setting,
+// each naming that variable first.
 type Settings struct {
 	Options     handler.Options   `section:"Pipeline"`
 	Kafka       kafka.Config      `section:"Kafka"`

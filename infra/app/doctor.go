@@ -24,10 +24,11 @@ const (
 // that fails. With fix, it runs the SQL that mends the tables.
 func (p *Pipeline) Checkup(ctx context.Context, fix bool) []clickhouse.Finding {
 	findings, tableErr := Patiently(ctx, func() ([]clickhouse.Finding, error) { return p.DB.Doctor(ctx, fix) })
+	var target string
 	if tableErr != nil {
 		findings = append(findings, finding("clickhouse", "", tableErr))
 	} else if table, err := p.DB.Inspect(ctx); err == nil {
-		findings = append(findings, p.checkColumns(table))
+		findings, target = append(findings, p.checkColumns(table)), table.Name
 	} else if isAway(err) {
 		// Any other cause is among the findings already.
 		findings = append(findings, finding("columns", "", err))
@@ -38,10 +39,11 @@ func (p *Pipeline) Checkup(ctx context.Context, fix bool) []clickhouse.Finding {
 			Message: "Kafka and the pipeline's state were not checked: set SLUICE_KAFKA_BROKERS and SLUICE_TOPICS",
 		})
 	}
-	findings = append(findings, p.checkTopics(ctx))
+	cluster, err := Patiently(ctx, func() (handler.Cluster, error) { return p.Kafka.Describe(ctx, p.Options.Topics) })
+	findings = append(findings, p.judgeTopics(cluster, err))
 	// The state can be judged only where a worker would get as far as reading it.
 	if !slices.ContainsFunc(findings, func(f clickhouse.Finding) bool { return f.Level == clickhouse.Unsafe || f.Level == Unknown }) {
-		findings = append(findings, p.checkState(ctx)...)
+		findings = slices.Concat(findings, p.checkState(ctx), p.checkName(ctx, target, cluster))
 	}
 	return findings
 }
@@ -68,8 +70,7 @@ func (p *Pipeline) checkColumns(table *handler.Table) clickhouse.Finding {
 	return finding("columns", fmt.Sprintf("%s messages can fill each column that is sent (%d)", p.Format, len(columns)), err)
 }
 
-func (p *Pipeline) checkTopics(ctx context.Context) clickhouse.Finding {
-	cluster, err := Patiently(ctx, func() (handler.Cluster, error) { return p.Kafka.Describe(ctx, p.Options.Topics) })
+func (p *Pipeline) judgeTopics(cluster handler.Cluster, err error) clickhouse.Finding {
 	var topics []string
 	for _, topic := range cluster.Topics {
 		topics = append(topics, fmt.Sprintf("%s (partitions: %d)", topic.Name, topic.Partitions))
@@ -94,6 +95,26 @@ func (p *Pipeline) checkState(ctx context.Context) []clickhouse.Finding {
 			f.Level = clickhouse.Unsafe
 		}
 		findings = append(findings, f)
+	}
+	return findings
+}
+
+// checkName warns of a new name for a load that has run under another. It is no
+// refusal, since two pipelines may take different rows from one topic.
+func (p *Pipeline) checkName(ctx context.Context, target string, cluster handler.Cluster) []clickhouse.Finding {
+	var topics []string
+	for _, topic := range cluster.Topics {
+		topics = append(topics, topic.Name)
+	}
+	others, err := Patiently(ctx, func() ([]string, error) { return p.DB.Forerunners(ctx, target, topics) })
+	if err != nil {
+		return []clickhouse.Finding{finding("name", "", err)}
+	}
+	var findings []clickhouse.Finding
+	for _, other := range others {
+		findings = append(findings, clickhouse.Finding{Check: "name", Level: clickhouse.Warning, Message: fmt.Sprintf(
+			"pipeline %q is new, and %q has loaded one of its topics into %s, so rows may be loaded twice. To go on from there, use that name",
+			p.Options.Pipeline, other, target)})
 	}
 	return findings
 }

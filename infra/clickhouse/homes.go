@@ -1,6 +1,9 @@
 package clickhouse
 
-import "context"
+import (
+	"context"
+	"slices"
+)
 
 // Home is a pipeline, and the database that holds its state.
 type Home struct {
@@ -29,6 +32,18 @@ func (db *DB) PipelinesAnywhere(ctx context.Context) ([]Home, error) {
 		homes = append(homes, found...)
 	}
 	return homes, nil
+}
+
+// Forerunners lists the pipelines that have loaded one of the topics into the target,
+// unless this one has run too.
+func (db *DB) Forerunners(ctx context.Context, target string, topics []string) ([]string, error) {
+	names, err := db.firstColumn(ctx, "SELECT toString(pipeline) AS name FROM "+db.Own(offsetsTable)+" GROUP BY name"+
+		" HAVING name = "+Literal(db.pipeline)+" OR max(kind = 'partition' AND has(["+list(topics, Literal)+"], topic))"+
+		" AND JSONExtractString(argMaxIf(data, seq, kind = 'pipeline'), 'source', 'target') = "+Literal(target)+" ORDER BY name")
+	if slices.Contains(names, db.pipeline) {
+		return nil, err
+	}
+	return names, err
 }
 
 func (db *DB) pipelinesIn(ctx context.Context, table, database string) ([]Home, error) {

@@ -37,6 +37,24 @@ func TestDoctorFixMakesATableSafe(t *testing.T) {
 	r.load()
 }
 
+func TestDoctorWarnsOfANewNameForAnOldLoad(t *testing.T) {
+	const warning = "may be loaded twice"
+	r := newRig(t, viewSchema()...)
+	r.send(6)
+	r.load()
+	require.NotContains(t, r.sluice(0, "doctor"), warning)
+
+	r.set("PIPELINE", testbed.Unique("it's"))
+	require.Contains(t, r.sluice(0, "doctor"), `"`+r.db.Name+`.events" has loaded one of its topics`)
+	r.db.Exec(t, "CREATE TABLE other AS events")
+	require.NotContains(t, r.sluice(0, "doctor", "--table", "other"), warning)
+	require.NotContains(t, r.sluice(0, "doctor", "--topics", testbed.SharedKafka(t).Topic(t, 1).Name), warning)
+	require.NotContains(t, r.sluice(0, "doctor", "--topics", "^no-such-topic$"), warning)
+
+	r.sluice(0, "run", "--start", "latest", "--idle-exit", "1s")
+	require.NotContains(t, r.sluice(0, "doctor"), warning)
+}
+
 func TestWhatNoSettingCanMendIsRefused(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {

@@ -139,7 +139,7 @@ func TestWhiteSpaceAroundAValueChangesNothing(t *testing.T) {
 		}
 	}
 	s := load(t, Sources{Variables: least(Values{"CSV_DELIMITER": " ", "CSV_ROW_DELIMITER": "\r"})})
-	require.Equal(t, []string{" ", "\r"}, []string{s.Format.CSVOptions.Delimiter, s.Format.CSVOptions.RowDelimiter})
+	require.Equal(t, []string{" ", "\r"}, []string{s.Format.Delimiter, s.Format.RowDelimiter})
 }
 
 func TestAmbiguousValuesAreNotGuessedAt(t *testing.T) {

@@ -53,7 +53,7 @@ func newLogger(to io.Writer, level slog.Level, text bool) *slog.Logger {
 		return attr
 	}}
 	if text {
-		return slog.New(slog.NewTextHandler(to, options))
+		return slog.New(slog.NewTextHandler(escaper{to}, options))
 	}
-	return slog.New(slog.NewJSONHandler(jsonEscaper{to}, options))
+	return slog.New(slog.NewJSONHandler(escaper{to}, options))
 }

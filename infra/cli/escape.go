@@ -35,11 +35,11 @@ func escapeLines(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-// jsonEscaper takes whole JSON documents. It escapes what JSON allows in a string
-// and a terminal still obeys, such as C1 controls and changes of direction.
-type jsonEscaper struct{ to io.Writer }
+// escaper takes whole JSON documents or log lines. It escapes what their encoders
+// let through and a terminal still obeys, such as DEL, C1 controls and changes of direction.
+type escaper struct{ to io.Writer }
 
-func (w jsonEscaper) Write(p []byte) (int, error) {
+func (w escaper) Write(p []byte) (int, error) {
 	out := make([]byte, 0, len(p))
 	for _, r := range string(p) {
 		if r == '\n' || unicode.IsGraphic(r) {

@@ -16,7 +16,7 @@ import (
 )
 
 func FuzzNoReportOrLogObeysItsText(f *testing.F) {
-	for _, seed := range []string{"plain é 漢 🙂", "\x1b]0;title\a", "a\rb\tc\nd\v\f", "\u009b2J", "\u202egnp.exe", "\xff\xc3", "\x7f\u2028\U000e0001"} {
+	for _, seed := range []string{"plain é 漢 🙂", "\x1b]0;title\a", "a\rb\tc\nd\v\f", "\u009b2J", "\u202egnp.exe", "\xff\xc3", "\x7f", "\u2028\U000e0001"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

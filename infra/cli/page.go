@@ -21,7 +21,7 @@ func (s *session) report(value any, draw func(*page)) error {
 		if err != nil {
 			return fmt.Errorf("writing the report: %w", err)
 		}
-		_, err = jsonEscaper{s.stdout}.Write(append(data, '\n'))
+		_, err = escaper{s.stdout}.Write(append(data, '\n'))
 		return err
 	}
 	var p page

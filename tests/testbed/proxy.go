@@ -137,10 +137,11 @@ type link struct {
 const pumpBytes = 64 << 10
 
 func (l *link) close() {
+	// The server goes first, so that nothing reaches it which the client sends on seeing the cut.
+	_ = l.server.Close()
 	// Closing a TLS connection writes to it, which could block.
 	_ = l.client.SetDeadline(time.Now())
 	_ = l.client.Close()
-	_ = l.server.Close()
 }
 
 func (l *link) pumpRequests() {

@@ -30,7 +30,7 @@ RUN rootfs.sh /rootfs /out/sluice
 # The bundled librdkafka has no GSSAPI, and Debian's is too old, so the kerberos image builds one.
 FROM golang:1.26-bookworm AS kerberos-build
 RUN apt-get update && apt-get install -y --no-install-recommends libcurl4-openssl-dev libsasl2-dev libssl-dev libzstd-dev zlib1g-dev
-ADD https://github.com/confluentinc/librdkafka.git#v2.14.1 /librdkafka
+ADD https://github.com/confluentinc/librdkafka.git#v2.14.2 /librdkafka
 WORKDIR /librdkafka
 RUN ./configure --enable-gssapi --enable-ssl --enable-curl --enable-zlib --enable-zstd --disable-lz4-ext --enable-strip \
     && make -j"$(nproc)" libs \

@@ -13,7 +13,7 @@ import (
 const ClickHouseVariable = "TESTBED_CLICKHOUSE"
 
 // ClickHouse is a running server. Its user "default" has no password. It keeps system.query_log and
-// system.part_log (run SYSTEM FLUSH LOGS first), though from npm it forgets the former when it restarts.
+// system.part_log (run SYSTEM FLUSH LOGS first), also over a restart.
 type ClickHouse struct {
 	server
 	// Addr serves the native protocol.
@@ -28,6 +28,8 @@ type ClickHouseOptions struct {
 	Users []User
 	// Clusters are system.clusters: for each name, its shards, and for each shard, its replicas' addresses.
 	Clusters map[string][][]string
+	// NoLogs leaves out system.query_log and system.part_log.
+	NoLogs bool
 	// XML is added to the server's configuration, inside <clickhouse>.
 	XML string
 }
@@ -109,14 +111,13 @@ func (c *ClickHouse) writeConfig(options ClickHouseOptions, listenHost, path, mo
 	config := fmt.Sprintf(`<clickhouse>
 <listen_host>%s</listen_host><tcp_port>%s</tcp_port><http_port>%s</http_port>
 <users_config>%s</users_config>
-<query_log><database>system</database><table>query_log</table></query_log>
-<part_log><database>system</database><table>part_log</table></part_log>
+%s
 %s
 %s
 %s
 %s
 </clickhouse>`, listenHost, portOf(c.Addr), portOf(c.HTTPAddr), escapeXML(path),
-		usersXML(options.Users), clustersXML(options.Clusters), more, options.XML)
+		logsXML(options), usersXML(options.Users), clustersXML(options.Clusters), more, options.XML)
 	file := filepath.Join(c.dir, "config.xml")
 	return file, os.WriteFile(file, []byte(config), 0o600)
 }

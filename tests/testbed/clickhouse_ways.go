@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/testcontainers/testcontainers-go"
@@ -80,22 +79,19 @@ func (c *ClickHouse) useLibrary(options ClickHouseOptions) error {
 	data := filepath.Join(c.dir, "data")
 	c.Way = "the library " + libraryVersion + " from npm"
 	// The library forgets its log tables when it ends, and cannot make them again over their old files. What sluice
-	// makes of a restart rests on the part log, so its rows are carried over, as a server would keep them.
-	var restorePartLog string
+	// makes of a restart rests on them, so their rows are carried over, as a server would keep them.
+	var restoreLogs string
 	c.ready = func() (err error) {
-		if restorePartLog == "" {
-			restorePartLog, err = c.partLogRestoration()
+		if restoreLogs == "" && !options.NoLogs {
+			restoreLogs, err = c.logRestoration()
 			return err
 		}
 		return c.ping()
 	}
 	c.runner = &localRunner{drain: c.drainLibrary, command: func() *exec.Cmd {
-		logs := filepath.Join(data, "data", "system")
-		_ = os.RemoveAll(filepath.Join(logs, "query_log"))
-		_ = os.RemoveAll(filepath.Join(logs, "old_part_log"))
-		_ = os.Rename(filepath.Join(logs, "part_log"), filepath.Join(logs, "old_part_log"))
+		setLogsAside(data)
 		cmd := exec.Command(launcher, "--interactive", "--disable_suggestion", "--config-file="+config, "--path="+data,
-			"--history_file="+filepath.Join(c.dir, "history"), "--query="+restorePartLog+"SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
+			"--history_file="+filepath.Join(c.dir, "history"), "--query="+restoreLogs+"SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
 		cmd.Dir = c.dir
 		return cmd
 	}}
@@ -103,7 +99,7 @@ func (c *ClickHouse) useLibrary(options ClickHouseOptions) error {
 }
 
 // drainLibrary does what a server does on SIGTERM and the library does not: it takes no more work, cancels inserts,
-// gives them five seconds to end, and writes out the part log.
+// gives them five seconds to end, and writes out the logs.
 func (c *ClickHouse) drainLibrary() error {
 	if _, err := c.send("", "SYSTEM STOP LISTEN TCP"); err != nil {
 		return err
@@ -113,21 +109,8 @@ func (c *ClickHouse) drainLibrary() error {
 		open, err := c.send("", "KILL QUERY WHERE query_kind = 'Insert' ASYNC")
 		return err == nil && open == "" || time.Since(began) > 5*time.Second
 	})
-	_, err := c.send("", "SYSTEM FLUSH LOGS part_log")
+	_, err := c.send("", "SYSTEM FLUSH LOGS")
 	return err
-}
-
-func (c *ClickHouse) partLogRestoration() (string, error) {
-	if _, err := c.send("", "SYSTEM FLUSH LOGS part_log"); err != nil {
-		return "", err
-	}
-	create, err := c.send("", "SELECT create_table_query FROM system.tables WHERE database = 'system' AND name = 'part_log' FORMAT RawBLOB")
-	definition, found := strings.CutPrefix(create, "CREATE TABLE system.part_log")
-	if !found {
-		return "", errors.Join(errors.New("the server has no part log"), err)
-	}
-	return "ATTACH TABLE system.old_part_log UUID '11111111-1111-1111-1111-111111111111'" + definition +
-		"; SYSTEM FLUSH LOGS part_log; INSERT INTO system.part_log SELECT * FROM system.old_part_log; ", nil
 }
 
 // libraryLauncher fetches the library that ClickHouse's makers publish in npm, and links a program against it.

@@ -50,11 +50,20 @@ func Main(ctx context.Context, process Process) int {
 		err = errors.Join(s.begin(), usageError("%s. See: %s --help", strings.Join(strings.Fields(err.Error()), " "), cmd.CommandPath()))
 	}
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		err = errors.New("stopped by a signal before it was done. It is safe to run again")
+		err = interrupted(err)
 	}
 	code := exitCode(err)
 	s.complain(err, code)
 	return code
+}
+
+// interrupted words a failure that a signal caused. It keeps what the command said of the state that it left.
+func interrupted(err error) error {
+	const stopped = "stopped by a signal before it was done. It is safe to run again"
+	if err == context.Canceled { //nolint:errorlint // Only a bare cancellation has nothing more to say.
+		return errors.New(stopped)
+	}
+	return fmt.Errorf("%s. It ended with: %w", stopped, err)
 }
 
 // usageError is an error that means ExitUsage.

@@ -28,7 +28,8 @@ jobs:
       TARGET: ${{ matrix.target }}
     steps:
       - uses: actions/checkout@v5
-        with: {persist-credentials: false}
+        # The tests build the release from git history.
+        with: {persist-credentials: false, fetch-depth: 0}
       - uses: actions/setup-go@v6
         with: {go-version-file: go.mod}
       - run: make "$TARGET"

@@ -4,6 +4,7 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,6 +62,8 @@ type rig struct {
 	topic    *testbed.Topic
 	db       *testbed.Database
 	settings testbed.Settings
+	// binary is the program that start, sluice and trapped run, where that is not today's.
+	binary string
 
 	// good holds the ids that should be in the table, and bad the messages that should be dead letters.
 	good []int64
@@ -143,16 +146,26 @@ func (r *rig) giveUp(ids ...int64) {
 	r.good = slices.DeleteFunc(r.good, func(id int64) bool { return slices.Contains(ids, id) })
 }
 
+func (r *rig) launch(settings testbed.Settings, args ...string) *testbed.Process {
+	r.t.Helper()
+	if r.binary == "" {
+		return testbed.StartSluice(r.t, settings, args...)
+	}
+	cmd := exec.Command(r.binary, args...)
+	cmd.Env = settings.Environ()
+	return testbed.StartProcess(r.t, cmd)
+}
+
 // start starts a worker that runs until it is stopped.
 func (r *rig) start() *testbed.Process {
 	r.t.Helper()
-	return testbed.StartSluice(r.t, r.settings)
+	return r.launch(r.settings)
 }
 
 // sluice runs a command, requires its exit code, and returns all that it wrote. A worker exits once it is idle.
 func (r *rig) sluice(code int, args ...string) string {
 	r.t.Helper()
-	result := testbed.RunSluice(r.t, testbed.Settings{"IDLE_EXIT": "300ms"}.With(r.settings), args...)
+	result := r.launch(testbed.Settings{"IDLE_EXIT": "300ms"}.With(r.settings), args...).Wait(r.t)
 	require.Equal(r.t, code, result.Code, "the exit code of sluice %s", strings.Join(args, " "))
 	return result.Stdout + result.Stderr
 }
@@ -216,7 +229,7 @@ func (r *rig) trapped(trap testbed.Trap, do func(*testbed.Process), args ...stri
 	started := make(chan *testbed.Process, 1)
 	trap.Do = func() { do(<-started) }
 	sprung := proxy.Set(trap)
-	process := testbed.StartSluice(r.t, settings, args...)
+	process := r.launch(settings, args...)
 	started <- process
 	r.awaitSprung(process, sprung)
 	return process

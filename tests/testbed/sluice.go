@@ -71,11 +71,10 @@ func build() (string, error) {
 	if path := os.Getenv(BinaryVariable); path != "" {
 		return filepath.Abs(path)
 	}
-	module, err := exec.Command("go", "env", "GOMOD").Output()
+	root, err := moduleRoot()
 	if err != nil {
-		return "", fmt.Errorf("go env GOMOD: %w", err)
+		return "", err
 	}
-	root := filepath.Dir(strings.TrimSpace(string(module)))
 	dir, err := locked(fmt.Sprintf("sluice-%.6x", sha256.Sum256([]byte(root))), func(dir string) error {
 		return runTool(root, "go", "build", "-buildvcs=false", "-o", filepath.Join(dir, "sluice"), ".")
 	})

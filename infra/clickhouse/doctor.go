@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"sluice/handler"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // Doctor checks all that the promise rests on, at every replica of every shard.
@@ -125,9 +127,9 @@ func (sh *shape) checkEvidence(ctx context.Context, s *session, r *report) error
 	case err == nil:
 		r.add("evidence", OK, "", "%s cannot show which rows of a batch it has, because %s. system.part_log covers an orderly restart of ClickHouse; "+
 			"a crash in mid-batch can halt the pipeline", sh.root.name, reason)
-	case hasCode(err, codeAccessDenied):
+	case hasCode(err, proto.ErrAccessDenied):
 		r.add("evidence", Warning, "GRANT SELECT ON system.part_log TO "+typedIdent(sh.user), blind, sh.root.name, reason, "this user may not read system.part_log")
-	case hasCode(err, codeUnknownTable):
+	case hasCode(err, proto.ErrUnknownTable):
 		r.add("evidence", Warning, "", blind+": turn on <part_log> in its configuration, or run `sluice pause` first", sh.root.name, reason, "the server has no system.part_log")
 	default:
 		return err

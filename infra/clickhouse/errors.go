@@ -8,28 +8,15 @@ import (
 	"strings"
 
 	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
 	chgo "github.com/ClickHouse/clickhouse-go/v2"
 
 	"sluice/handler"
 )
 
-// The codes of ClickHouse's errors that are told apart.
-const (
-	codeLogical         = 49
-	codeTableExists     = 57
-	codeUnknownTable    = 60
-	codeSyntax          = 62
-	codeUnknownDatabase = 81
-	codeTimeout         = 159
-	codeQueryIDInUse    = 216
-	codeMemory          = 241
-	codeTooManyParts    = 252
-	codeAccessDenied    = 497
-)
-
 // exception is an error that a server sent.
 type exception struct {
-	code    int32
+	code    proto.Error
 	message string
 	address string
 }
@@ -41,12 +28,24 @@ func (e *exception) Error() string {
 // passing says that waiting may cure the error.
 func (e *exception) passing() bool {
 	switch e.code {
-	case codeTimeout, codeQueryIDInUse, codeMemory, codeTooManyParts,
-		3, 32, 95, 96, 198, 209, 210, 279, 519, 1000, // a connection, ours or the server's
-		201, 202, 203, 364, 439, 473, 745, // a limit on load
-		74, 75, 76, 173, 243, 425, 499, 500, // a disk, an object store or the system
-		225, 242, 244, 254, 265, 285, 286, 289, 319, 415, 517, 529, 571, 999, // replication or Keeper
-		218, 236, 394, 667, 735: // a shutdown, a start or a KILL
+	case proto.ErrTimeoutExceeded, proto.ErrQueryWithSameIDIsAlreadyRunning, proto.ErrMemoryLimitExceeded, proto.ErrTooManyParts,
+		// A connection, ours or the server's.
+		proto.ErrUnexpectedEndOfFile, proto.ErrAttemptToReadAfterEOF, proto.ErrCannotReadFromSocket, proto.ErrCannotWriteToSocket,
+		proto.ErrDNSError, proto.ErrSocketTimeout, proto.ErrNetworkError, proto.ErrAllConnectionTriesFailed,
+		proto.ErrNoRemoteShardAvailable, proto.ErrPocoException,
+		// A limit on load.
+		proto.ErrQuotaExceeded, proto.ErrTooManySimultaneousQueries, proto.ErrNoFreeConnection, proto.ErrReceivedErrorTooManyRequests,
+		proto.ErrCannotScheduleTask, proto.ErrDeadlockAvoided, proto.ErrServerOverloaded,
+		// A disk, an object store or the system.
+		proto.ErrCannotReadFromFileDescriptor, proto.ErrCannotWriteToFileDescriptor, proto.ErrCannotOpenFile,
+		proto.ErrCannotAllocateMemory, proto.ErrNotEnoughSpace, proto.ErrSystemError, proto.ErrS3Error, proto.ErrAzureBlobStorageError,
+		// Replication or Keeper.
+		proto.ErrNoZookeeper, proto.ErrTableIsReadOnly, proto.ErrUnexpectedZookeeperError, proto.ErrNoActiveReplicas,
+		proto.ErrNoAvailableReplica, proto.ErrTooLessLiveReplicas, proto.ErrUnsatisfiedQuorumForPreviousWrite, proto.ErrReplicaIsNotInQuorum,
+		proto.ErrUnknownStatusOfInsert, proto.ErrAllReplicasLost, proto.ErrCannotAssignAlter, proto.ErrNotALeader,
+		proto.ErrDatabaseReplicationFailed, proto.ErrKeeperException,
+		// A shutdown, a start or a KILL.
+		proto.ErrTableIsDropped, proto.ErrAborted, proto.ErrQueryWasCancelled, proto.ErrNotInitialized, proto.ErrQueryWasCancelledByClient:
 		return true
 	}
 	return false
@@ -54,26 +53,33 @@ func (e *exception) passing() bool {
 
 // login says that the server does not let the user in.
 func (e *exception) login() bool {
-	return slices.Contains([]int32{192, 193, 194, 195, 516, 720}, e.code)
+	return slices.Contains([]proto.Error{
+		proto.ErrUnknownUser, proto.ErrWrongPassword, proto.ErrRequiredPassword,
+		proto.ErrIPAddressNotAllowed, proto.ErrAuthenticationFailed, proto.ErrUserExpired,
+	}, e.code)
 }
 
 // misconfigured says that a grant, a setting or a name is wrong.
 func (e *exception) misconfigured() bool {
-	return e.login() || slices.Contains([]int32{
-		codeUnknownTable, codeUnknownDatabase, codeAccessDenied, 115, 164, 291, 392, 452, 701,
+	return e.login() || slices.Contains([]proto.Error{
+		proto.ErrUnknownTable, proto.ErrUnknownDatabase, proto.ErrAccessDenied, proto.ErrUnknownSetting, proto.ErrReadonly,
+		proto.ErrDatabaseAccessDenied, proto.ErrQueryIsProhibited, proto.ErrSettingConstraintViolation, proto.ErrClusterDoesntExist,
 	}, e.code)
 }
 
 // heavy says that the batch was too large, or took too long.
 func (e *exception) heavy() bool {
 	switch e.code {
-	case codeMemory:
+	case proto.ErrMemoryLimitExceeded:
 		// The limit for the whole server, or for the user, is reached by others too.
 		return strings.Contains(e.message, "(for query)") || strings.Contains(e.message, "Query memory limit")
-	case codeTooManyParts:
+	case proto.ErrTooManyParts:
 		return strings.Contains(e.message, "Too many partitions")
 	}
-	return slices.Contains([]int32{codeTimeout, 158, 160, 191, 307, 396}, e.code)
+	return slices.Contains([]proto.Error{
+		proto.ErrTimeoutExceeded, proto.ErrTooManyRows, proto.ErrTooSlow,
+		proto.ErrSetSizeLimitExceeded, proto.ErrTooManyBytes, proto.ErrTooManyRowsOrBytes,
+	}, e.code)
 }
 
 // classify marks a driver's error as the ports require.
@@ -93,9 +99,9 @@ func classify(ctx context.Context, address string, err error) error {
 	case e.login():
 		return misconfigured("ClickHouse at %s refused the login (code %d): the user is unknown, its password or certificate is wrong, "+
 			"or it may not connect from here. Check SLUICE_CLICKHOUSE_DSN and SLUICE_CLICKHOUSE_PASSWORD", address, e.code)
-	case e.code == codeAccessDenied:
+	case e.code == proto.ErrAccessDenied:
 		return misconfigured("%w. To list the grants that are missing, run: sluice doctor", e)
-	case e.code == codeUnknownDatabase:
+	case e.code == proto.ErrUnknownDatabase:
 		return misconfigured("%w. Create the database, or correct its name in SLUICE_CLICKHOUSE_DSN, SLUICE_TABLE or SLUICE_STATE_DATABASE", e)
 	case e.misconfigured():
 		return misconfigured("%w", e)
@@ -111,7 +117,7 @@ func blameRows(err error) error {
 		return err
 	case e.heavy():
 		return &handler.RefusedError{Heavy: true, Err: e}
-	case e.passing() || e.misconfigured() || e.code == codeLogical:
+	case e.passing() || e.misconfigured() || e.code == proto.ErrLogicalError:
 		return err
 	}
 	return &handler.RefusedError{Err: e}
@@ -120,10 +126,10 @@ func blameRows(err error) error {
 // exceptionIn finds the server's error in either driver's.
 func exceptionIn(address string, err error) *exception {
 	if e, ok := errors.AsType[*chgo.Exception](err); ok {
-		return &exception{e.Code, oneLine(e.Message), address}
+		return &exception{proto.Error(e.Code), oneLine(e.Message), address}
 	}
 	if e, ok := ch.AsException(err); ok {
-		return &exception{int32(e.Code), oneLine(e.Message), address}
+		return &exception{e.Code, oneLine(e.Message), address}
 	}
 	return nil
 }
@@ -154,7 +160,7 @@ func isAway(err error) bool {
 	return ok
 }
 
-func hasCode(err error, codes ...int32) bool {
+func hasCode(err error, codes ...proto.Error) bool {
 	e, ok := errors.AsType[*exception](err)
 	return ok && slices.Contains(codes, e.code)
 }

@@ -13,6 +13,8 @@ import (
 	"sluice/coerce"
 	"sluice/handler"
 	"sluice/offsets"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // positionColumns are those that evidence needs. It needs _row too, for a message
@@ -195,7 +197,7 @@ func (t *target) Committed(ctx context.Context, shardID string, try handler.Try,
 		err := s.scan(ctx, fmt.Sprintf("SELECT uniqExact(database, table, part_name) FROM system.part_log "+
 			"WHERE event_date >= toDate(%[1]s) - 1 AND event_time >= toDateTime(%[1]s) AND event_type = 'NewPart' AND error = 0 AND startsWith(query_id, %s) AND %s",
 			Instant(since), Literal(tryPrefix(t.pipeline, try)), among(namesOf(r.keepers()), "table")), &parts)
-		if hasCode(err, codeUnknownTable, codeAccessDenied) {
+		if hasCode(err, proto.ErrUnknownTable, proto.ErrAccessDenied) {
 			return nil
 		}
 		return err
@@ -210,7 +212,7 @@ func (s *session) flushPartLog(ctx context.Context) error {
 	defer cancel()
 	// Before 25.4 the statement takes no name.
 	for _, sql := range []string{"SYSTEM FLUSH LOGS part_log", "SYSTEM FLUSH LOGS"} {
-		if err := s.use(limit, func(s *session) error { return s.exec(limit, query{sql: sql}) }); !hasCode(err, codeSyntax) {
+		if err := s.use(limit, func(s *session) error { return s.exec(limit, query{sql: sql}) }); !hasCode(err, proto.ErrSyntaxError) {
 			break
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // grant is a right that the user needs, and the reason.
@@ -71,7 +73,7 @@ func (s *session) checkGrants(ctx context.Context, r *report, grants []grant) er
 		return granted, err
 	}
 	all, err := has(grants...)
-	if hasCode(err, codeSyntax) {
+	if hasCode(err, proto.ErrSyntaxError) {
 		r.add("grants", OK, "", "not checked, since ClickHouse %s has no CHECK GRANT: a missing grant shows when it is first needed", s.peer.version)
 		return nil
 	}

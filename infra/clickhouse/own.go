@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"sluice/offsets"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // OwnTable defines one of sluice's own tables. Each is a ReplacingMergeTree, and
@@ -201,9 +203,9 @@ func (db *DB) create(ctx context.Context, s *session, h *home, absent []OwnTable
 	}
 	for _, sql := range statements {
 		switch err := s.exec(ctx, query{sql: sql, settings: settings{"distributed_ddl_output_mode": "none_only_active"}}); {
-		case hasCode(err, codeTableExists):
+		case hasCode(err, proto.ErrTableAlreadyExists):
 			return away("another worker is creating sluice's own tables: %w", err)
-		case hasCode(err, codeAccessDenied):
+		case hasCode(err, proto.ErrAccessDenied):
 			return misconfigured("%s is missing or hidden, and this user may not create it. "+
 				"Run `sluice doctor --fix` once as a user who may, or `sluice doctor` to see the SQL and the grants", db.state.name(absent[0].Name))
 		case rejected(err):

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // shape is the target on one server, with all that an insert into it reaches. It
@@ -197,7 +199,7 @@ func (s *session) window(ctx context.Context, t *table) (w window, err error) {
 		err = s.use(ctx, func(s *session) error {
 			return s.scan(ctx, "SELECT toInt64OrZero(value) FROM system."+defaults+" WHERE name = "+Literal(name), &n)
 		})
-		if hasCode(err, codeAccessDenied) {
+		if hasCode(err, proto.ErrAccessDenied) {
 			return 0, nil
 		}
 		return n, err

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"sluice/offsets"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // localTable is the target on one shard, at any of its replicas.
@@ -77,7 +79,7 @@ func (l *localTable) keep(address string, r *reading) {
 func (l *localTable) read(ctx context.Context, s *session) (*reading, error) {
 	if last := l.cached(s.address); last != nil && last.peer.uuid == s.peer.uuid && last.peer.version == s.peer.version {
 		r, err := last.measure(ctx, s)
-		if hasCode(err, codeUnknownTable) {
+		if hasCode(err, proto.ErrUnknownTable) {
 			// The error has ended this session, so the next call reads what is left.
 			l.keep(s.address, nil)
 			return nil, away("a table that inserts into %s reach was dropped on %s", l.name, s.address)

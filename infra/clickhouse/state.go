@@ -3,6 +3,8 @@ package clickhouse
 import (
 	"context"
 	"sync"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
 // state is the server, or the replicas, that hold sluice's own tables.
@@ -111,7 +113,7 @@ func (st *state) use(ctx context.Context, work func(*session, *home) error) erro
 // write. A missing table gives no rows.
 func (st *state) read(ctx context.Context, s *session, h *home, table string, q query, each func(Row) error) error {
 	err := h.read(ctx, s, st.name(table), q, each)
-	if hasCode(err, codeUnknownTable, codeUnknownDatabase) {
+	if hasCode(err, proto.ErrUnknownTable, proto.ErrUnknownDatabase) {
 		return nil
 	}
 	return err

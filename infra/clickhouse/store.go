@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ClickHouse/ch-go"
+	"github.com/ClickHouse/ch-go/proto"
 
 	"sluice/handler"
 	"sluice/offsets"
@@ -146,7 +147,7 @@ func (s *session) swap(ctx context.Context, h *home, register, token, sql string
 		ctx, cancel := context.WithTimeout(ctx, s.dialer.cfg.Timeout)
 		defer cancel()
 		err := p.do(ctx, ch.Query{Body: sql, QueryID: "sluice-swap-" + digest(register)}, s.settingsOf(query{settings: oneBlock().with(untokened())}))
-		if hasCode(err, codeQueryIDInUse) {
+		if hasCode(err, proto.ErrQueryWithSameIDIsAlreadyRunning) {
 			return nil
 		}
 		return err

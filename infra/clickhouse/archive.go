@@ -8,6 +8,7 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler/status"
+	"sluice/infra/clickhouse/internal/quote"
 	"sluice/offsets"
 )
 
@@ -38,13 +39,13 @@ func (a archive) during(period status.Period) string {
 func (a archive) history(filter status.Filter) string {
 	sql := " FROM " + a.db.Own(historyTable) + " FINAL WHERE " + a.during(filter.Period)
 	if len(filter.Kinds) > 0 {
-		sql += " AND kind IN (" + list(filter.Kinds, func(kind offsets.EntryKind) string { return Literal(string(kind)) }) + ")"
+		sql += " AND kind IN (" + quote.List(filter.Kinds, func(kind offsets.EntryKind) string { return Literal(string(kind)) }) + ")"
 	}
 	if filter.Lane != "" {
 		sql += " AND lane = " + Literal(filter.Lane)
 	}
 	if len(filter.Except) > 0 {
-		sql += " AND id NOT IN (" + list(filter.Except, func(id uint64) string { return strconv.FormatUint(id, 10) }) + ")"
+		sql += " AND id NOT IN (" + quote.List(filter.Except, func(id uint64) string { return strconv.FormatUint(id, 10) }) + ")"
 	}
 	return sql
 }
@@ -91,11 +92,11 @@ func scanEntry(row Row) (offsets.Entry, error) {
 }
 
 func (a archive) Hours(ctx context.Context, filter status.Filter) ([]status.Hour, error) {
-	sums := list([]string{
+	sums := quote.List([]string{
 		"records", "bytes", "rows", "filtered", "rejected", "empty", "read_seconds", "decode_seconds", "plan_seconds", "write_seconds",
 		"toInt64(replayed)",
 	}, func(column string) string { return "sumIf(" + column + ", kind = 'batch')" })
-	counts := list([]offsets.EntryKind{offsets.EntryBatch, offsets.EntryError, offsets.EntryHalt, offsets.EntryAction},
+	counts := quote.List([]offsets.EntryKind{offsets.EntryBatch, offsets.EntryError, offsets.EntryHalt, offsets.EntryAction},
 		func(kind offsets.EntryKind) string { return "toInt64(countIf(kind = " + Literal(string(kind)) + "))" })
 	sql := "SELECT toStartOfHour(time) AS hour, " + sums + ", " + counts + a.history(filter) + " GROUP BY hour"
 	var hours []status.Hour

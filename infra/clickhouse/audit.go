@@ -9,6 +9,7 @@ import (
 
 	"sluice/handler"
 	"sluice/handler/audit"
+	"sluice/infra/clickhouse/internal/lex"
 	"sluice/offsets"
 )
 
@@ -62,15 +63,15 @@ func (sh *shape) overwrites() bool {
 	if !sh.replaces() {
 		return false
 	}
-	key := lex(sh.root.sortingKey).items()
+	key := lex.Split(sh.root.sortingKey).Items()
 	for _, name := range []string{"_topic", "_partition", "_offset", "_row"} {
-		if sh.stores(name) && !slices.ContainsFunc(key, func(item tokens) bool { return len(item) == 1 && item[0].text == name }) {
+		if sh.stores(name) && !slices.ContainsFunc(key, func(item lex.Tokens) bool { return len(item) == 1 && item[0].Text == name }) {
 			return true
 		}
 	}
 	// The engine's columns are its version and then its mark.
 	engine := sh.root.clauses
-	return engine.at(1).is("(") && len(engine.inside().names()) > 1
+	return engine.At(1).Is("(") && len(engine.Inside().Names()) > 1
 }
 
 func (a audited) Rows(ctx context.Context, r offsets.Range, each func(offset int64, row uint32)) error {

@@ -9,6 +9,10 @@ import (
 	"strings"
 
 	"sluice/handler"
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 )
 
 // Level says how much a finding matters.
@@ -105,19 +109,19 @@ func (sh *shape) check() []Finding {
 }
 
 func (sh *shape) checkVersion(r *report) {
-	if sh.peer.before(24, 8) {
-		r.add("version", Unsafe, "", "ClickHouse at %s is version %s, whose tokens do not hold through views: upgrade it to 24.8 or later", sh.address, sh.peer.version)
+	if sh.peer.Before(24, 8) {
+		r.add("version", Unsafe, "", "ClickHouse at %s is version %s, whose tokens do not hold through views: upgrade it to 24.8 or later", sh.address, sh.peer.Version)
 	}
-	r.pass("version", "ClickHouse %s", sh.peer.version)
+	r.pass("version", "ClickHouse %s", sh.peer.Version)
 }
 
 // checkLocks finds the settings that the promise rests on, but that the user's
 // profile holds at another value.
 func (sh *shape) checkLocks(r *report) {
-	needed := exact().with(oneBlock(), tokened("a token"), computed(), fenced(0))
+	needed := settings.Exact().With(settings.OneBlock(), settings.Tokened("a token"), settings.Computed(), settings.Fenced(0))
 	var locked []string
 	for _, name := range slices.Sorted(maps.Keys(needed)) {
-		if s := sh.peer.settings[name]; s.locked && (s.value != needed[name] || name == "max_execution_time") {
+		if s := sh.peer.Settings[name]; s.Locked && (s.Value != needed[name] || name == "max_execution_time") {
 			locked = append(locked, name)
 		}
 	}
@@ -128,7 +132,7 @@ func (sh *shape) checkLocks(r *report) {
 
 func (sh *shape) checkEngines(r *report) {
 	for _, name := range sh.hidden {
-		r.add("engine", Unsafe, "GRANT SHOW TABLES, SHOW COLUMNS ON "+name.typed()+" TO "+typedIdent(sh.user),
+		r.add("engine", Unsafe, "GRANT SHOW TABLES, SHOW COLUMNS ON "+name.Typed()+" TO "+quote.Typed(sh.user),
 			"inserts into %s reach %s, which was dropped or which this user cannot see, so it cannot be checked", sh.root.name, name)
 	}
 	for _, t := range sh.tables {
@@ -142,14 +146,14 @@ func (sh *shape) checkEngines(r *report) {
 			r.add("engine", Unsafe, "", "%s has the engine %s, which remembers no tokens, so a retried batch would be stored twice. "+
 				"Use a MergeTree table, or a Null table with materialized views into MergeTree tables", t.name, t.engine)
 		case len(t.columns) == 0:
-			r.add("engine", Unsafe, "GRANT SHOW COLUMNS ON "+t.name.typed()+" TO "+typedIdent(sh.user), "this user cannot see the columns of %s, so it cannot be checked", t.name)
+			r.add("engine", Unsafe, "GRANT SHOW COLUMNS ON "+t.name.Typed()+" TO "+quote.Typed(sh.user), "this user cannot see the columns of %s, so it cannot be checked", t.name)
 		}
 	}
 	r.pass("engine", "%s is a %s table", sh.root.name, sh.root.engine)
 }
 
 func (t *table) checkWindow(r *report) {
-	mend := "ALTER TABLE " + t.name.typed() + " MODIFY SETTING " + windowSettings(t.replicated())
+	mend := "ALTER TABLE " + t.name.Typed() + " MODIFY SETTING " + windowSettings(t.replicated())
 	switch w := t.window; {
 	case w.blocks == 0:
 		r.add("window", Unsafe, mend, "%s has no deduplication window, so a retried batch would be stored twice", t.name)
@@ -167,8 +171,8 @@ func (t *table) checkWindow(r *report) {
 // check makes every check that loading rests on, at one replica of each shard.
 func (t *target) check(ctx context.Context, v *survey) ([]Finding, error) {
 	found := make([][]Finding, len(v.shards))
-	err := worst(together(len(v.shards), func(i int) error {
-		return v.shards[i].use(ctx, func(s *session, r *reading) (err error) {
+	err := conn.Worst(conn.Together(len(v.shards), func(i int) error {
+		return v.shards[i].use(ctx, func(s *conn.Session, r *reading) (err error) {
 			found[i], err = t.checkServer(ctx, s, r.shape)
 			return err
 		})
@@ -176,14 +180,14 @@ func (t *target) check(ctx context.Context, v *survey) ([]Finding, error) {
 	return append(slices.Concat(found...), v.checkColumns()...), err
 }
 
-func (t *target) checkServer(ctx context.Context, s *session, sh *shape) ([]Finding, error) {
-	r := &report{server: s.address, findings: slices.Clone(sh.findings)}
-	if err := s.checkGrants(ctx, r, sh.grants()); err != nil {
+func (t *target) checkServer(ctx context.Context, s *conn.Session, sh *shape) ([]Finding, error) {
+	r := &report{server: s.Address, findings: slices.Clone(sh.findings)}
+	if err := checkGrants(ctx, s, r, sh.grants()); err != nil {
 		return nil, err
 	}
 	if len(t.cfg.Settings) > 0 {
-		err := s.use(ctx, func(s *session) error { return s.exec(ctx, query{sql: "SELECT 1", forced: t.cfg.Settings}) })
-		if rejected(err) {
+		err := s.Use(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: "SELECT 1", Forced: t.cfg.Settings}) })
+		if fault.Rejected(err) {
 			r.add("settings", Unsafe, "", "a SLUICE_CLICKHOUSE_SETTING_ is refused: %v", err)
 		} else if err != nil {
 			return nil, err
@@ -201,8 +205,8 @@ func (v *survey) checkColumns() []Finding {
 		for _, other := range v.readings {
 			for _, c := range other.root.columns {
 				if _, found := lacking.root.columns.find(c.name); !found {
-					r.add("columns", Warning, "ALTER TABLE "+lacking.root.name.typed()+" ADD COLUMN IF NOT EXISTS "+
-						strings.TrimSpace(strings.Join([]string{typedIdent(c.name), c.typ, c.kind, c.expression}, " ")),
+					r.add("columns", Warning, "ALTER TABLE "+lacking.root.name.Typed()+" ADD COLUMN IF NOT EXISTS "+
+						strings.TrimSpace(strings.Join([]string{quote.Typed(c.name), c.typ, c.kind, c.expression}, " ")),
 						"%s on %s lacks the column %s, so no shard is given its values", lacking.root.name, lacking.address, c.name)
 				}
 			}

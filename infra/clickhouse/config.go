@@ -11,6 +11,8 @@ import (
 
 	chgo "github.com/ClickHouse/clickhouse-go/v2"
 
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 	"sluice/infra/endpoint"
 	"sluice/shard"
 )
@@ -74,10 +76,10 @@ func (c Config) Validate() error {
 		_, err := c.options()
 		errs = append(errs, err)
 	}
-	_, named := parseTableName(c.Table)
+	_, named := quote.ParseTable(c.Table)
 	check(named || c.Table == "", "SLUICE_TABLE is %q, but must be table or db.table; put a name that holds a dot in backquotes", c.Table)
 	_, err := parseShards(c.Shards, false)
-	errs = append(errs, err, checkSettings("SLUICE_CLICKHOUSE_SETTING_", c.Settings), checkTransform(c.transformSQL()))
+	errs = append(errs, err, settings.Check("SLUICE_CLICKHOUSE_SETTING_", c.Settings), checkTransform(c.transformSQL()))
 	check(c.Cluster == "" || c.Shards == "", "SLUICE_CLUSTER and SLUICE_SHARDS are both set: keep one")
 	check(c.TLSKey == "" || c.TLSCert != "", "SLUICE_CLICKHOUSE_TLS_KEY is set, so SLUICE_CLICKHOUSE_TLS_CERT must name its certificate")
 	check(c.Timeout == 0 || c.Timeout >= time.Second, "SLUICE_CLICKHOUSE_TIMEOUT is %s, but must be at least 1s", c.Timeout)
@@ -102,12 +104,12 @@ func (c Config) Servers() string {
 	return fmt.Sprint(slices.Sorted(slices.Values(opt.Addr)), []string{c.Cluster, c.Shards})
 }
 
-func (c Config) target() tableName {
-	name, _ := parseTableName(c.Table)
-	if name.database == "" {
-		name.database = "default"
+func (c Config) target() quote.Table {
+	name, _ := quote.ParseTable(c.Table)
+	if name.Database == "" {
+		name.Database = "default"
 		if opt, err := c.options(); err == nil {
-			name.database = cmp.Or(opt.Auth.Database, name.database)
+			name.Database = cmp.Or(opt.Auth.Database, name.Database)
 		}
 	}
 	return name
@@ -137,7 +139,7 @@ func (c Config) options() (*chgo.Options, error) {
 			return nil, fmt.Errorf("SLUICE_CLICKHOUSE_DSN: address %d is not of the form host:port", i+1)
 		}
 	}
-	return opt, checkSettings("SLUICE_CLICKHOUSE_DSN's option ", dsnSettings(opt))
+	return opt, settings.Check("SLUICE_CLICKHOUSE_DSN's option ", dsnSettings(opt))
 }
 
 // cutInPassword says that a /, ? or # in the password seems to have ended the
@@ -156,8 +158,8 @@ func (c Config) secure(opt *chgo.Options) bool {
 }
 
 // dsnSettings are the DSN's options that are the server's and not the driver's.
-func dsnSettings(opt *chgo.Options) settings {
-	out := settings{}
+func dsnSettings(opt *chgo.Options) settings.Set {
+	out := settings.Set{}
 	for name, value := range opt.Settings {
 		out[name] = fmt.Sprint(value)
 	}

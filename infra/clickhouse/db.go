@@ -15,6 +15,8 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"sluice/handler"
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/settings"
 )
 
 // DB is one pipeline's view of ClickHouse. It is safe for concurrent use.
@@ -23,7 +25,7 @@ type DB struct {
 	pipeline string
 	log      *slog.Logger
 
-	servers *servers
+	servers *conn.Servers
 	state   *state
 	store   *store
 	target  *target
@@ -41,12 +43,15 @@ func Open(cfg Config, pipeline string, log *slog.Logger) (*DB, error) {
 	}
 	cfg.Timeout = cmp.Or(cfg.Timeout, defaultTimeout)
 	cfg.HistoryTTL = cmp.Or(cfg.HistoryTTL, defaultHistoryTTL)
-	cfg.Settings = settings(cfg.Settings).lowered()
+	cfg.Settings = settings.Set(cfg.Settings).Lowered()
 
 	db := &DB{cfg: cfg, pipeline: pipeline, log: cmp.Or(log, slog.New(slog.DiscardHandler))}
-	db.servers = &servers{dialer: &dialer{cfg: cfg, options: options}, log: db.log}
-	entry := db.servers.at(options.Addr)
-	db.state = &state{replicas: entry, database: cmp.Or(cfg.StateDatabase, cfg.target().database)}
+	db.servers = &conn.Servers{Log: db.log, Dialer: &conn.Dialer{
+		Options: options, DSNSettings: dsnSettings(options), Timeout: cfg.Timeout, Method: string(cfg.Compression),
+		Secure: cfg.secure(options), CA: cfg.TLSCA, Cert: cfg.TLSCert, Key: cfg.TLSKey,
+	}}
+	entry := db.servers.At(options.Addr)
+	db.state = &state{replicas: entry, database: cmp.Or(cfg.StateDatabase, cfg.target().Database)}
 	db.store = &store{DB: db}
 	db.target = &target{DB: db, entry: entry}
 	return db, nil
@@ -66,7 +71,7 @@ func (db *DB) History() handler.History { return history{db} }
 
 // Close closes the connections. One that is in use closes when its call returns.
 func (db *DB) Close() error {
-	db.servers.close()
+	db.servers.Close()
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sluice/handler"
+	"sluice/infra/clickhouse/internal/conn"
 )
 
 const definitionsTable = "sluice_definitions"
@@ -93,9 +94,9 @@ func (db *DB) AddRevision(ctx context.Context, r Revision) (bool, error) {
 	sql := fmt.Sprintf("INSERT INTO %[1]s (revision, write_id, applied_at, applied_by, summary, document) "+
 		"SELECT %[2]d, %[3]d, now64(3), %[4]s, %[5]s, %[6]s WHERE (SELECT count() FROM %[1]s WHERE revision >= %[2]d) = 0",
 		db.Own(definitionsTable), r.Number, r.WriteID, Literal(r.By), Literal(r.Summary), Literal(r.Document))
-	err := db.state.use(ctx, func(s *session, h *home) error {
+	err := db.state.use(ctx, func(s *conn.Session, h *home) error {
 		// No pipeline's name holds a NUL, so this register is none of theirs.
-		return s.swap(ctx, h, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql)
+		return runSwap(ctx, s, h, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql)
 	})
 	if err != nil {
 		return false, err

@@ -9,6 +9,10 @@ import (
 	"sluice/handler"
 
 	"github.com/ClickHouse/ch-go/proto"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
 )
 
 // Doctor checks all that the promise rests on, at every replica of every shard.
@@ -56,33 +60,33 @@ func (db *DB) Doctor(ctx context.Context, fix bool) ([]Finding, error) {
 // examine checks every replica of a shard.
 func (t *target) examine(ctx context.Context, l *localTable, fix bool) ([]Finding, error) {
 	found := make([][]Finding, len(l.replicas))
-	errs := l.replicas.visit(ctx, func(i int, s *session) (err error) {
+	errs := l.replicas.Visit(ctx, func(i int, s *conn.Session) (err error) {
 		found[i], err = t.examineReplica(ctx, s, l.name, fix)
 		return err
 	})
-	if err := unlessSomeAnswered(errs); err != nil {
+	if err := conn.UnlessSomeAnswered(errs); err != nil {
 		return nil, err
 	}
 	for i, err := range errs {
 		if err != nil {
-			found[i] = []Finding{{Check: "server", Level: Warning, Server: l.replicas[i].address, Message: "this replica was not checked: " + err.Error()}}
+			found[i] = []Finding{{Check: "server", Level: Warning, Server: l.replicas[i].Address, Message: "this replica was not checked: " + err.Error()}}
 		}
 	}
 	return slices.Concat(found...), nil
 }
 
-func (t *target) examineReplica(ctx context.Context, s *session, name tableName, fix bool) ([]Finding, error) {
+func (t *target) examineReplica(ctx context.Context, s *conn.Session, name quote.Table, fix bool) ([]Finding, error) {
 	sh, err := t.readShape(ctx, s, name)
 	if err != nil {
 		return nil, err
 	}
-	r := &report{server: s.address}
+	r := &report{server: s.Address}
 	if r.findings, err = t.checkServer(ctx, s, sh); err != nil {
 		return nil, err
 	}
 	for i := range r.findings {
 		if f := &r.findings[i]; fix && f.Check == "window" && f.SQL != "" {
-			if err := f.settle(s.use(ctx, func(s *session) error { return s.exec(ctx, query{sql: f.SQL}) })); err != nil {
+			if err := f.settle(s.Use(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: f.SQL}) })); err != nil {
 				return nil, err
 			}
 		}
@@ -96,7 +100,7 @@ func (f *Finding) settle(err error) error {
 	switch {
 	case err == nil:
 		f.Level = Fixed
-	case refused || rejected(err):
+	case refused || fault.Rejected(err):
 		f.Message += ". The mend failed: " + err.Error()
 	default:
 		return err
@@ -105,7 +109,7 @@ func (f *Finding) settle(err error) error {
 }
 
 // checkEvidence says how often a doubt will need a person.
-func (sh *shape) checkEvidence(ctx context.Context, s *session, r *report) error {
+func (sh *shape) checkEvidence(ctx context.Context, s *conn.Session, r *report) error {
 	reason := sh.noEvidence()
 	switch {
 	case reason == "":
@@ -118,18 +122,20 @@ func (sh *shape) checkEvidence(ctx context.Context, s *session, r *report) error
 		r.add("evidence", OK, "", "%s cannot show which rows of a batch it has, because %s. A batch that outlasts the window will halt the pipeline", sh.root.name, reason)
 		return nil
 	}
-	if err := s.flushPartLog(ctx); err != nil {
+	if err := flushPartLog(ctx, s); err != nil {
 		return err
 	}
-	err := s.use(ctx, func(s *session) error { return s.exec(ctx, query{sql: "SELECT query_id FROM system.part_log LIMIT 0"}) })
+	err := s.Use(ctx, func(s *conn.Session) error {
+		return s.Exec(ctx, conn.Query{SQL: "SELECT query_id FROM system.part_log LIMIT 0"})
+	})
 	const blind = "%s cannot show which rows of a batch it has, because %s, and %s. Even an orderly restart of ClickHouse in mid-batch can then halt the pipeline"
 	switch {
 	case err == nil:
 		r.add("evidence", OK, "", "%s cannot show which rows of a batch it has, because %s. system.part_log covers an orderly restart of ClickHouse; "+
 			"a crash in mid-batch can halt the pipeline", sh.root.name, reason)
-	case hasCode(err, proto.ErrAccessDenied):
-		r.add("evidence", Warning, "GRANT SELECT ON system.part_log TO "+typedIdent(sh.user), blind, sh.root.name, reason, "this user may not read system.part_log")
-	case hasCode(err, proto.ErrUnknownTable):
+	case fault.HasCode(err, proto.ErrAccessDenied):
+		r.add("evidence", Warning, "GRANT SELECT ON system.part_log TO "+quote.Typed(sh.user), blind, sh.root.name, reason, "this user may not read system.part_log")
+	case fault.HasCode(err, proto.ErrUnknownTable):
 		r.add("evidence", Warning, "", blind+": turn on <part_log> in its configuration, or run `sluice pause` first", sh.root.name, reason, "the server has no system.part_log")
 	default:
 		return err
@@ -150,13 +156,13 @@ func (t *target) examineRouting(r *report, v *survey) error {
 // examineState checks sluice's own tables. The survey is nil if it failed.
 func (db *DB) examineState(ctx context.Context, v *survey, fix bool) ([]Finding, error) {
 	r := &report{}
-	err := db.state.use(ctx, func(s *session, h *home) error {
-		r.server, r.findings = s.address, nil
-		if err := s.checkGrants(ctx, r, db.stateGrants(s, h)); err != nil || v == nil {
+	err := db.state.use(ctx, func(s *conn.Session, h *home) error {
+		r.server, r.findings = s.Address, nil
+		if err := checkGrants(ctx, s, r, db.stateGrants(s, h)); err != nil || v == nil {
 			return err
 		}
 		if h.exists && !h.replicated() && v.readings[0].replicated {
-			r.add("state", Warning, "", "%s is replicated, but %s is not, so loading stops while %s is down", db.cfg.Target(), db.state.name(offsetsTable), s.address)
+			r.add("state", Warning, "", "%s is replicated, but %s is not, so loading stops while %s is down", db.cfg.Target(), db.state.name(offsetsTable), s.Address)
 		}
 		return db.examineOwnTables(ctx, s, h, r, fix)
 	})
@@ -173,7 +179,7 @@ func (db *DB) examineState(ctx context.Context, v *survey, fix bool) ([]Finding,
 	return r.findings, err
 }
 
-func (db *DB) examineOwnTables(ctx context.Context, s *session, h *home, r *report, fix bool) error {
+func (db *DB) examineOwnTables(ctx context.Context, s *conn.Session, h *home, r *report, fix bool) error {
 	absent, noView, err := db.missing(ctx, s, ownTables())
 	if err != nil {
 		return err
@@ -189,13 +195,13 @@ func (db *DB) examineOwnTables(ctx context.Context, s *session, h *home, r *repo
 	if err != nil {
 		return err
 	}
-	names := list(absent, func(t OwnTable) string { return t.Name })
+	names := quote.List(absent, func(t OwnTable) string { return t.Name })
 	var needed []grant
 	for _, t := range absent {
-		needed = append(needed, grant{"CREATE TABLE", db.state.name(t.Name).typed(), ""})
+		needed = append(needed, grant{"CREATE TABLE", db.state.name(t.Name).Typed(), ""})
 	}
 	rights := &report{}
-	if err := s.checkGrants(ctx, rights, needed); err != nil {
+	if err := checkGrants(ctx, s, rights, needed); err != nil {
 		return err
 	}
 	switch sql := strings.Join(append(statements, db.statusSQL()), ";\n"); {

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+
+	"sluice/infra/clickhouse/internal/lex"
 )
 
 // A token is kept for each table partition, so a row that falls in another one on
@@ -29,19 +31,19 @@ type drift struct {
 }
 
 // of says why an expression may drift, or gives "".
-func (d drift) of(expression tokens) string {
-	for _, call := range expression.calls() {
+func (d drift) of(expression lex.Tokens) string {
+	for _, call := range expression.Calls() {
 		if unsteady.MatchString(call) || unsteadyWord.MatchString(call) {
 			return call + "()"
 		}
 		// A function cannot call itself, so this ends.
 		if body, defined := d.macros[call]; defined {
-			if cause := (drift{macros: d.macros}).of(lex(body)[3:]); cause != "" {
+			if cause := (drift{macros: d.macros}).of(lex.Split(body)[3:]); cause != "" {
 				return cause + " through " + call + "()"
 			}
 		}
 	}
-	for _, name := range expression.names() {
+	for _, name := range expression.Names() {
 		if cause := d.names[name]; cause != "" {
 			return cause
 		}
@@ -53,7 +55,7 @@ func (d drift) of(expression tokens) string {
 }
 
 // spread adds the names whose expressions drift, however indirectly.
-func (d drift) spread(expressions map[string]tokens, label func(name string) string) drift {
+func (d drift) spread(expressions map[string]lex.Tokens, label func(name string) string) drift {
 	out := drift{names: map[string]string{}, macros: d.macros}
 	maps.Copy(out.names, d.names)
 	for grew := true; grew; {
@@ -70,10 +72,10 @@ func (d drift) spread(expressions map[string]tokens, label func(name string) str
 // through adds the columns that the server computes in a way that drifts. A
 // column that is always supplied never takes its default.
 func (d drift) through(cs columns, supplied func(column) bool) drift {
-	expressions := map[string]tokens{}
+	expressions := map[string]lex.Tokens{}
 	for _, c := range cs {
 		if c.hasDefault() && (!c.fillable() || !supplied(c)) {
-			expressions[c.name] = lex(c.expression)
+			expressions[c.name] = lex.Split(c.expression)
 		}
 	}
 	return d.spread(expressions, func(name string) string {
@@ -109,8 +111,8 @@ func (sh *shape) rootDrift() drift {
 }
 
 // across is the drift of a SELECT's result, given that of its source.
-func (d drift) across(query tokens, owner string) drift {
-	aliases := query.aliases()
+func (d drift) across(query lex.Tokens, owner string) drift {
+	aliases := query.Aliases()
 	out := d.spread(aliases, func(name string) string { return owner + " " + name })
 	for name, expression := range aliases {
 		if out.of(expression) == "" {
@@ -135,12 +137,12 @@ func (sh *shape) checkDrift(report *report) {
 }
 
 func followDrift(report *report, t *table, d drift, path []*table) {
-	if cause := d.of(lex(t.partitionKey)); cause != "" {
+	if cause := d.of(lex.Split(t.partitionKey)); cause != "" {
 		report.add("clock", Unsafe, "", "the partition key of %s, %s, depends on %s, so a replayed row could fall in another partition "+
 			"and be stored twice. %s", t.name, t.partitionKey, cause, steadyAdvice)
 	}
 	for _, constraint := range t.constraints() {
-		if cause := d.of(lex(constraint)); cause != "" {
+		if cause := d.of(lex.Split(constraint)); cause != "" {
 			report.add("clock", Warning, "", "the constraint %s of %s depends on %s, so a replay could dead-letter a message that is already loaded. %s",
 				constraint, t.name, cause, steadyAdvice)
 		}
@@ -149,12 +151,12 @@ func followDrift(report *report, t *table, d drift, path []*table) {
 		if view.into == nil || slices.Contains(path, view) {
 			continue
 		}
-		query := lex(view.query)
+		query := lex.Split(view.query)
 		if cause := (drift{}).of(query); cause != "" {
 			report.add("clock", Warning, "", "the view %s depends on %s, so the rows that it writes depend on when a batch lands. %s", view.name, cause, steadyAdvice)
 		}
-		aliases, names := query.aliases(), query.names()
-		all := slices.ContainsFunc(query, func(t token) bool { return t.is("*") })
+		aliases, names := query.Aliases(), query.Names()
+		all := slices.ContainsFunc(query, func(t lex.Token) bool { return t.Is("*") })
 		selected := func(c column) bool {
 			_, inSource := t.columns.find(c.name)
 			return aliases[c.name] != nil || slices.Contains(names, c.name) || all && inSource && c.stored()

@@ -15,6 +15,11 @@ import (
 	"sluice/offsets"
 
 	"github.com/ClickHouse/ch-go/proto"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/lex"
+	"sluice/infra/clickhouse/internal/settings"
 )
 
 // positionColumns are those that evidence needs. It needs _row too, for a message
@@ -55,7 +60,7 @@ func (sh *shape) noEvidence() string {
 // idempotent says that a row that is sent twice ends up in the table once.
 func (sh *shape) idempotent() bool {
 	return sh.root.family() == "ReplacingMergeTree" && len(sh.tables)+len(sh.hidden) == 1 &&
-		sh.rootDrift().of(lex(sh.root.sortingKey)) == ""
+		sh.rootDrift().of(lex.Split(sh.root.sortingKey)) == ""
 }
 
 // originSQL selects a row's origin from its position columns.
@@ -76,8 +81,8 @@ func (t *target) Landed(ctx context.Context, _ *handler.Table, batch *offsets.Ba
 		return nil, err
 	}
 	found := make([][]coerce.Origin, len(v.shards))
-	err = worst(together(len(v.shards), func(i int) error {
-		return v.shards[i].use(ctx, func(s *session, r *reading) (err error) {
+	err = conn.Worst(conn.Together(len(v.shards), func(i int) error {
+		return v.shards[i].use(ctx, func(s *conn.Session, r *reading) (err error) {
 			found[i], err = r.landed(ctx, s, batch)
 			return err
 		})
@@ -88,7 +93,7 @@ func (t *target) Landed(ctx context.Context, _ *handler.Table, batch *offsets.Ba
 	return slices.Concat(found...), nil
 }
 
-func (sh *shape) landed(ctx context.Context, s *session, batch *offsets.Batch) ([]coerce.Origin, error) {
+func (sh *shape) landed(ctx context.Context, s *conn.Session, batch *offsets.Batch) ([]coerce.Origin, error) {
 	if reason := sh.noEvidence(); reason != "" {
 		return nil, fmt.Errorf("%w: %s cannot show a batch's rows, because %s", handler.ErrTableChanged, sh.root.name, reason)
 	}
@@ -97,13 +102,13 @@ func (sh *shape) landed(ctx context.Context, s *session, batch *offsets.Batch) (
 	for _, p := range batch.Parts {
 		first, end = min(first, p.Start), max(end, p.End)
 	}
-	sql := fmt.Sprintf("SELECT %s, %s FROM %s WHERE _batch = %d", sh.root.partSQL(), sh.originSQL(), sh.root.name.sql(), batch.ID)
+	sql := fmt.Sprintf("SELECT %s, %s FROM %s WHERE _batch = %d", sh.root.partSQL(), sh.originSQL(), sh.root.name.SQL(), batch.ID)
 	if c, _ := sh.root.columns.find("_offset"); len(batch.Parts) > 0 && integers.MatchString(c.typ) {
 		sql += fmt.Sprintf(" AND _offset >= %d AND _offset < %d", first, end)
 	}
 	var origins []coerce.Origin
 	parts := map[string]bool{}
-	err := sh.root.read(ctx, s, sh.root.name, query{sql: sql, long: true}, func(row Row) error {
+	err := sh.root.read(ctx, s, sh.root.name, conn.Query{SQL: sql, Long: true}, func(row conn.Row) error {
 		var o coerce.Origin
 		var part string
 		err := row.Scan(&part, &o.Topic, &o.Partition, &o.Offset, &o.Row)
@@ -123,10 +128,10 @@ func (t *target) Running(ctx context.Context) ([]handler.Try, error) {
 	}
 	var mu sync.Mutex
 	open := map[string]bool{}
-	look := func(s *session) error {
-		ids, err := s.texts(ctx, query{
-			sql:      "SELECT query_id FROM " + s.everywhere("system.processes") + " WHERE startsWith(query_id, " + Literal(insertPrefix(t.pipeline)) + ")",
-			settings: settings{"skip_unavailable_shards": "0"},
+	look := func(s *conn.Session) error {
+		ids, err := s.Texts(ctx, conn.Query{
+			SQL:      "SELECT query_id FROM " + everywhere(s, "system.processes") + " WHERE startsWith(query_id, " + Literal(insertPrefix(t.pipeline)) + ")",
+			Settings: settings.Set{"skip_unavailable_shards": "0"},
 		})
 		mu.Lock()
 		defer mu.Unlock()
@@ -136,20 +141,20 @@ func (t *target) Running(ctx context.Context) ([]handler.Try, error) {
 		return err
 	}
 	// All addresses of a table that is not replicated lead to one server, so any will do.
-	ask := func(all replicas, s *session, replicated bool) error {
+	ask := func(all conn.Replicas, s *conn.Session, replicated bool) error {
 		if !replicated {
 			return look(s)
 		}
-		if err := worst(all.visit(ctx, func(_ int, s *session) error { return look(s) })); err != nil {
-			return final{callersError{err}}
+		if err := conn.Worst(all.Visit(ctx, func(_ int, s *conn.Session) error { return look(s) })); err != nil {
+			return fault.Final{Err: fault.Callers{Cause: err}}
 		}
 		return nil
 	}
-	err = worst(together(len(v.shards)+1, func(i int) error {
+	err = conn.Worst(conn.Together(len(v.shards)+1, func(i int) error {
 		if i == len(v.shards) {
-			return callerError(t.state.use(ctx, func(s *session, h *home) error { return ask(t.state.replicas, s, h.replicated()) }))
+			return fault.OfCaller(t.state.use(ctx, func(s *conn.Session, h *home) error { return ask(t.state.replicas, s, h.replicated()) }))
 		}
-		return callerError(v.shards[i].use(ctx, func(s *session, r *reading) error { return ask(v.shards[i].replicas, s, r.replicated) }))
+		return fault.OfCaller(v.shards[i].use(ctx, func(s *conn.Session, r *reading) error { return ask(v.shards[i].replicas, s, r.replicated) }))
 	}))
 	if err != nil {
 		return nil, err
@@ -172,8 +177,8 @@ func (t *target) tries(queryIDs map[string]bool) ([]handler.Try, error) {
 
 // everywhere names a system table on all servers behind the address. Cloud has
 // several behind one.
-func (s *session) everywhere(systemTable string) string {
-	if s.peer.cloud() {
+func everywhere(s *conn.Session, systemTable string) string {
+	if s.Peer.Cloud() {
 		return "clusterAllReplicas(default, " + systemTable + ")"
 	}
 	return systemTable
@@ -185,19 +190,19 @@ func (t *target) Committed(ctx context.Context, shardID string, try handler.Try,
 		return 0, err
 	}
 	var parts uint64
-	err = l.use(ctx, func(s *session, r *reading) error {
+	err = l.use(ctx, func(s *conn.Session, r *reading) error {
 		parts = 0
 		if len(r.keepers()) == 0 {
 			return nil
 		}
-		if err := s.flushPartLog(ctx); err != nil {
+		if err := flushPartLog(ctx, s); err != nil {
 			return err
 		}
 		// A duplicate is logged too, with an error. event_date only narrows the scan.
-		err := s.scan(ctx, fmt.Sprintf("SELECT uniqExact(database, table, part_name) FROM system.part_log "+
+		err := s.Scan(ctx, fmt.Sprintf("SELECT uniqExact(database, table, part_name) FROM system.part_log "+
 			"WHERE event_date >= toDate(%[1]s) - 1 AND event_time >= toDateTime(%[1]s) AND event_type = 'NewPart' AND error = 0 AND startsWith(query_id, %s) AND %s",
 			Instant(since), Literal(tryPrefix(t.pipeline, try)), among(namesOf(r.keepers()), "table")), &parts)
-		if hasCode(err, proto.ErrUnknownTable, proto.ErrAccessDenied) {
+		if fault.HasCode(err, proto.ErrUnknownTable, proto.ErrAccessDenied) {
 			return nil
 		}
 		return err
@@ -207,12 +212,12 @@ func (t *target) Committed(ctx context.Context, shardID string, try handler.Try,
 
 // flushPartLog has the server write out what it has buffered, if it may and can.
 // What it logged before an orderly shutdown needs no flush.
-func (s *session) flushPartLog(ctx context.Context) error {
-	limit, cancel := context.WithTimeout(ctx, s.dialer.timeout())
+func flushPartLog(ctx context.Context, s *conn.Session) error {
+	limit, cancel := context.WithTimeout(ctx, s.Dialer.SetupTimeout())
 	defer cancel()
 	// Before 25.4 the statement takes no name.
 	for _, sql := range []string{"SYSTEM FLUSH LOGS part_log", "SYSTEM FLUSH LOGS"} {
-		if err := s.use(limit, func(s *session) error { return s.exec(limit, query{sql: sql}) }); !hasCode(err, proto.ErrSyntaxError) {
+		if err := s.Use(limit, func(s *conn.Session) error { return s.Exec(limit, conn.Query{SQL: sql}) }); !fault.HasCode(err, proto.ErrSyntaxError) {
 			break
 		}
 	}

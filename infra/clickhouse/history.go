@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 	"sluice/offsets"
 )
 
@@ -51,17 +53,17 @@ func (h history) Append(ctx context.Context, entries []offsets.Entry) error {
 	}
 	return h.ExecState(ctx, "INSERT INTO "+h.Own(historyTable)+" (pipeline, time, id, kind, lane, worker, ranges, "+
 		"records, bytes, rows, filtered, rejected, empty, read_seconds, decode_seconds, plan_seconds, write_seconds, "+
-		"replayed, attempt, message, expires) VALUES "+list(entries, h.values))
+		"replayed, attempt, message, expires) VALUES "+quote.List(entries, h.values))
 }
 
 func (h history) values(e offsets.Entry) string {
-	ranges := list(e.Ranges, func(r offsets.Range) string {
+	ranges := quote.List(e.Ranges, func(r offsets.Range) string {
 		return fmt.Sprintf("(%s, %d, %d, %d)", Literal(r.Topic), r.Partition, r.Start, r.End)
 	})
 	c, p := e.Counts, e.Phases
 	return fmt.Sprintf("(%s, '%s', %d, %s, %s, %s, [%s], %d, %d, %d, %d, %d, %d, %s, %s, %s, %s, %t, %d, %s, %d)",
-		Literal(h.pipeline), e.Time.UTC().Format(millisecondLayout), e.ID, Literal(string(e.Kind)), Literal(e.Lane), Literal(e.Worker), ranges,
+		Literal(h.pipeline), e.Time.UTC().Format(quote.MillisecondLayout), e.ID, Literal(string(e.Kind)), Literal(e.Lane), Literal(e.Worker), ranges,
 		c.Records, c.Bytes, c.Rows, c.Filtered, c.Rejected, c.Empty,
-		seconds(p.Read), seconds(p.Decode), seconds(p.Plan), seconds(p.Write),
+		settings.Seconds(p.Read), settings.Seconds(p.Decode), settings.Seconds(p.Plan), settings.Seconds(p.Write),
 		e.Replayed, e.Attempt, Literal(e.Message), max(0, e.Time.Add(h.cfg.HistoryTTL).Unix()))
 }

@@ -3,6 +3,8 @@ package clickhouse
 import (
 	"context"
 	"slices"
+
+	"sluice/infra/clickhouse/internal/quote"
 )
 
 // Home is a pipeline, and the database that holds its state.
@@ -25,7 +27,7 @@ func (db *DB) PipelinesAnywhere(ctx context.Context) ([]Home, error) {
 	}
 	var homes []Home
 	for _, database := range databases {
-		found, err := db.pipelinesIn(ctx, tableName{database, offsetsTable}.sql(), database)
+		found, err := db.pipelinesIn(ctx, quote.Table{Database: database, Name: offsetsTable}.SQL(), database)
 		if err != nil {
 			return nil, err
 		}
@@ -38,7 +40,7 @@ func (db *DB) PipelinesAnywhere(ctx context.Context) ([]Home, error) {
 // unless this one has run too.
 func (db *DB) Forerunners(ctx context.Context, target string, topics []string) ([]string, error) {
 	names, err := db.firstColumn(ctx, "SELECT toString(pipeline) AS name FROM "+db.Own(offsetsTable)+" GROUP BY name"+
-		" HAVING name = "+Literal(db.pipeline)+" OR max(kind = 'partition' AND has(["+list(topics, Literal)+"], topic))"+
+		" HAVING name = "+Literal(db.pipeline)+" OR max(kind = 'partition' AND has(["+quote.List(topics, Literal)+"], topic))"+
 		" AND JSONExtractString(argMaxIf(data, seq, kind = 'pipeline'), 'source', 'target') = "+Literal(target)+" ORDER BY name")
 	if slices.Contains(names, db.pipeline) {
 		return nil, err

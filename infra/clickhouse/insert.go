@@ -12,6 +12,9 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler"
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/settings"
 )
 
 // errStale says that the tables are no longer as the shape has them.
@@ -36,30 +39,30 @@ func (t *target) Insert(ctx context.Context, in handler.Insert) (ack handler.Ack
 		return ack, err
 	}
 	native := in.Block.Native()
-	err = l.replicas.use(ctx, func(s *session) error {
+	err = l.replicas.Use(ctx, func(s *conn.Session) error {
 		// The last reading serves: the insert finds out for itself if that is out of date.
-		r := l.cached(s.address)
+		r := l.cached(s.Address)
 		if r != nil && r.id == in.Shard && r.accepts(native) == nil {
 			if ack, err = t.insertAt(ctx, s, r.statement(in.Block.Rows(), native), in); !errors.Is(err, errStale) {
 				return err
 			}
 		}
 		r, err := l.read(ctx, s)
-		if err = l.admit(s.address, r, err); err != nil {
+		if err = l.admit(s.Address, r, err); err != nil {
 			return err
 		}
 		if r.id != in.Shard {
-			return fmt.Errorf("%w: %s is no longer shard %s", handler.ErrTableChanged, s.address, in.Shard)
+			return fmt.Errorf("%w: %s is no longer shard %s", handler.ErrTableChanged, s.Address, in.Shard)
 		}
 		if err := r.accepts(native); err != nil {
 			return err
 		}
 		if ack, err = t.insertAt(ctx, s, r.statement(in.Block.Rows(), native), in); errors.Is(err, errStale) {
-			return fmt.Errorf("%w: an ALTER is under way on %s", handler.ErrTableChanged, s.address)
+			return fmt.Errorf("%w: an ALTER is under way on %s", handler.ErrTableChanged, s.Address)
 		}
 		return err
 	})
-	return ack, callerError(err)
+	return ack, fault.OfCaller(err)
 }
 
 // accepts fails unless the table is safe, and takes the columns as they were described.
@@ -73,17 +76,17 @@ func (sh *shape) accepts(native []coerce.NativeColumn) error {
 }
 
 // rowSettings are those of a statement that computes the target's rows.
-func (t *target) rowSettings(sh *shape, deadline time.Duration, own settings) settings {
-	var quorum settings
+func (t *target) rowSettings(sh *shape, deadline time.Duration, own settings.Set) settings.Set {
+	var quorum settings.Set
 	for _, keeper := range sh.keepers() {
-		quorum = quorum.with(keeper.quorum())
+		quorum = quorum.With(keeper.quorum())
 	}
 	// The DSN's settings are the user's too, and win over all that is not pinned.
-	return sh.peer.accepted(lenient().with(strict(), quorum)).with(dsnSettings(t.servers.dialer.options), t.cfg.Settings,
-		sh.peer.accepted(exact().with(oneBlock(), computed(), fenced(deadline), own)))
+	return sh.peer.Accepted(settings.Lenient().With(settings.Strict(), quorum)).With(t.servers.Dialer.DSNSettings, t.cfg.Settings,
+		sh.peer.Accepted(settings.Exact().With(settings.OneBlock(), settings.Computed(), settings.Fenced(deadline), own)))
 }
 
-func (t *target) insertAt(ctx context.Context, s *session, st *statement, in handler.Insert) (ack handler.Ack, err error) {
+func (t *target) insertAt(ctx context.Context, s *conn.Session, st *statement, in handler.Insert) (ack handler.Ack, err error) {
 	// An open INSERT has fixed its view of the tables. If they are unchanged after
 	// that, it converts nothing behind our back.
 	current := func(ctx context.Context) error {
@@ -94,9 +97,9 @@ func (t *target) insertAt(ctx context.Context, s *session, st *statement, in han
 		return err
 	}
 	rows, sent := st.block.rows, false
-	err = s.pipe(ctx, func(p *pipe) error {
+	err = s.Pipe(ctx, func(p *conn.Pipe) error {
 		if !st.replicated {
-			if err := p.confirmPlace(ctx, st.root.name.database, st.place); err != nil {
+			if err := confirmPlace(ctx, p, st.root.name.Database, st.place); err != nil {
 				return err
 			}
 		}
@@ -106,10 +109,10 @@ func (t *target) insertAt(ctx context.Context, s *session, st *statement, in han
 				return err
 			}
 		}
-		ack, sent, err = p.insert(ctx, fencedInsert{
+		ack, sent, err = fencedInsert{
 			Fence: in.Fence, pipeline: t.pipeline, sql: st.insertSQL(), block: st.block, opened: current,
-			settings: t.rowSettings(st.shape, in.Deadline, tokened(in.Token)),
-		})
+			settings: t.rowSettings(st.shape, in.Deadline, settings.Tokened(in.Token)),
+		}.run(ctx, p)
 		return err
 	})
 	if err != nil {
@@ -123,23 +126,23 @@ func (t *target) insertAt(ctx context.Context, s *session, st *statement, in han
 
 // insertError says whose fault a failure is: the rows', an ALTER's or the set-up's.
 func insertError(ctx context.Context, st *statement, err error, sent bool, current func(context.Context) error) error {
-	if last, ok := errors.AsType[final](err); ok && sent {
-		return final{blameRows(last.error)}
+	if last, ok := errors.AsType[fault.Final](err); ok && sent {
+		return fault.Final{Err: fault.BlameRows(last.Err)}
 	}
 	switch {
 	case sent:
-		return blameRows(err)
-	case !rejected(err):
+		return fault.BlameRows(err)
+	case !fault.Rejected(err):
 		return err
 	}
 	if err := current(ctx); err != nil {
 		return err
 	}
-	return misconfigured("%s takes no insert, whatever its rows: %w", st.root.name, err)
+	return fault.Misconfigured("%s takes no insert, whatever its rows: %w", st.root.name, err)
 }
 
 // countRows counts the rows that the transform gives.
-func (t *target) countRows(ctx context.Context, p *pipe, st *statement, deadline time.Duration) (rows int, begun bool, err error) {
+func (t *target) countRows(ctx context.Context, p *conn.Pipe, st *statement, deadline time.Duration) (rows int, begun bool, err error) {
 	var count proto.ColUInt64
 	begun, err = t.selectOn(ctx, p, st, deadline, st.query("count()", blockTable, nil), proto.Results{{Data: &count}}, func() {
 		for _, n := range count {
@@ -151,10 +154,10 @@ func (t *target) countRows(ctx context.Context, p *pipe, st *statement, deadline
 
 // selectOn runs a SELECT on the statement's block, and calls each for every block
 // of the result. begun says that the server accepted the statement itself.
-func (t *target) selectOn(ctx context.Context, p *pipe, st *statement, deadline time.Duration, sql string, result proto.Results, each func()) (begun bool, err error) {
+func (t *target) selectOn(ctx context.Context, p *conn.Pipe, st *statement, deadline time.Duration, sql string, result proto.Results, each func()) (begun bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, deadline+t.cfg.Timeout)
 	defer cancel()
-	err = p.do(ctx, ch.Query{
+	err = p.Do(ctx, ch.Query{
 		Body: sql, ExternalTable: blockTable, ExternalData: st.block.input(&gate{rows: st.block.rows}), Result: result,
 		OnResult: func(context.Context, proto.Block) error {
 			begun = true
@@ -179,11 +182,11 @@ func (t *target) DryRun(ctx context.Context, _ *handler.Table, block *coerce.Blo
 	for i, l := range v.shards {
 		if placement := v.readings[i].placement(); !slices.Contains(tried, placement) {
 			tried = append(tried, placement)
-			err = l.use(ctx, func(s *session, r *reading) error {
+			err = l.use(ctx, func(s *conn.Session, r *reading) error {
 				if err := r.accepts(native); err != nil {
 					return err
 				}
-				return s.pipe(ctx, func(p *pipe) (err error) {
+				return s.Pipe(ctx, func(p *conn.Pipe) (err error) {
 					origins, err = t.dryRun(ctx, p, r.statement(block.Rows(), native))
 					return err
 				})
@@ -196,7 +199,7 @@ func (t *target) DryRun(ctx context.Context, _ *handler.Table, block *coerce.Blo
 	return origins, nil
 }
 
-func (t *target) dryRun(ctx context.Context, p *pipe, st *statement) (origins []coerce.Origin, err error) {
+func (t *target) dryRun(ctx context.Context, p *conn.Pipe, st *statement) (origins []coerce.Origin, err error) {
 	var (
 		dummy      proto.ColUInt8
 		topics     proto.ColStr
@@ -215,8 +218,8 @@ func (t *target) dryRun(ctx context.Context, p *pipe, st *statement) (origins []
 			origins = append(origins, coerce.Origin{Topic: topics.Row(i), Partition: partitions[i], Offset: positions[i], Row: rows[i]})
 		}
 	})
-	if rejected(err) && !begun {
-		return nil, misconfigured("a dry run on %s fails, whatever its rows: %w", st.root.name, err)
+	if fault.Rejected(err) && !begun {
+		return nil, fault.Misconfigured("a dry run on %s fails, whatever its rows: %w", st.root.name, err)
 	}
-	return origins, blameRows(err)
+	return origins, fault.BlameRows(err)
 }

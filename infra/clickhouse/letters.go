@@ -10,6 +10,10 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler"
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 	"sluice/offsets"
 )
 
@@ -50,18 +54,18 @@ func (d deadLetters) Write(ctx context.Context, fence handler.Fence, letters []h
 		return nil
 	}
 	block := letterBlock(d.pipeline, letters)
-	sql := "INSERT INTO " + d.Own(lettersTable) + " (" + list(block.columns, func(c wireColumn) string { return Ident(c.name) }) + ") VALUES"
-	return callerError(d.state.use(ctx, func(s *session, h *home) error {
-		return s.pipe(ctx, func(p *pipe) error {
+	sql := "INSERT INTO " + d.Own(lettersTable) + " (" + quote.List(block.columns, func(c wireColumn) string { return Ident(c.name) }) + ") VALUES"
+	return fault.OfCaller(d.state.use(ctx, func(s *conn.Session, h *home) error {
+		return s.Pipe(ctx, func(p *conn.Pipe) error {
 			if !h.replicated() {
-				if err := p.confirmPlace(ctx, h.database, h.place); err != nil {
+				if err := confirmPlace(ctx, p, h.database, h.place); err != nil {
 					return err
 				}
 			}
-			_, _, err := p.insert(ctx, fencedInsert{
+			_, _, err := fencedInsert{
 				Fence: fence, pipeline: d.pipeline, sql: sql, block: block,
-				settings: s.peer.accepted(exact().with(oneBlock(), untokened(), h.quorum(), fenced(fence.Deadline))),
-			})
+				settings: s.Peer.Accepted(settings.Exact().With(settings.OneBlock(), settings.Untokened(), h.quorum(), settings.Fenced(fence.Deadline))),
+			}.run(ctx, p)
 			return err
 		})
 	}))
@@ -150,14 +154,14 @@ func (d deadLetters) Read(ctx context.Context, r offsets.Range, incarnation uint
 		letter.Record.Topic, letter.Record.Partition, letter.Incarnation = r.Topic, r.Partition, incarnation
 		return each(letter)
 	}
-	return callerError(d.state.use(ctx, func(s *session, h *home) error {
-		return streamed(hand, func(each func(Row) error) error {
-			return d.state.read(ctx, s, h, lettersTable, query{sql: sql, long: true, settings: settings{"max_block_size": "64"}}, each)
+	return fault.OfCaller(d.state.use(ctx, func(s *conn.Session, h *home) error {
+		return streamed(hand, func(each func(conn.Row) error) error {
+			return d.state.read(ctx, s, h, lettersTable, conn.Query{SQL: sql, Long: true, Settings: settings.Set{"max_block_size": "64"}}, each)
 		})
 	}))
 }
 
-func scanLetter(row Row) (handler.Letter, error) {
+func scanLetter(row conn.Row) (handler.Letter, error) {
 	var (
 		l               handler.Letter
 		batch, loadedBy uint64

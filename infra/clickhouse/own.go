@@ -9,6 +9,11 @@ import (
 	"sluice/offsets"
 
 	"github.com/ClickHouse/ch-go/proto"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 )
 
 // OwnTable defines one of sluice's own tables. Each is a ReplacingMergeTree, and
@@ -42,11 +47,11 @@ type ownEngine struct {
 }
 
 // sql gives the statement that creates the table.
-func (t OwnTable) sql(name tableName, e ownEngine, onCluster string) string {
+func (t OwnTable) sql(name quote.Table, e ownEngine, onCluster string) string {
 	var args []string
 	if e.replica != "" {
 		// There is no {shard} in the path: all servers share one copy.
-		args = append(args, Literal("/clickhouse/sluice/"+digest(name.database)+"/"+name.table), Literal(e.replica))
+		args = append(args, Literal("/clickhouse/sluice/"+digest(name.Database)+"/"+name.Name), Literal(e.replica))
 	}
 	if t.Version != "" {
 		args = append(args, t.Version)
@@ -62,7 +67,7 @@ func (t OwnTable) sql(name tableName, e ownEngine, onCluster string) string {
 		options = append(options, t.Settings)
 	}
 	return fmt.Sprintf("CREATE TABLE IF NOT EXISTS %s%s (%s)\nENGINE = %sReplacingMergeTree(%s)\nORDER BY (%s)%s\nSETTINGS %s\nCOMMENT %s",
-		name.typed(), onCluster, t.Columns, e.family, strings.Join(args, ", "), t.OrderBy, strings.TrimRight(" "+t.Clauses, " "),
+		name.Typed(), onCluster, t.Columns, e.family, strings.Join(args, ", "), t.OrderBy, strings.TrimRight(" "+t.Clauses, " "),
 		strings.Join(options, ", "), Literal(fmt.Sprintf(formatMark, t.Format)+" "+t.Comment))
 }
 
@@ -85,12 +90,12 @@ func (db *DB) prepare(ctx context.Context, tables []OwnTable) error {
 	}
 	// An address that has the offsets table goes before one that would get a new one.
 	if i := slices.IndexFunc(homes, func(h *home) bool { return h != nil && h.exists }); i >= 0 {
-		if err := db.state.admit(homes[i]); err != nil && !isAway(err) {
+		if err := db.state.admit(homes[i]); err != nil && !fault.IsAway(err) {
 			return err
 		}
 	}
 	var first *home
-	err = db.state.use(ctx, func(s *session, h *home) error {
+	err = db.state.use(ctx, func(s *conn.Session, h *home) error {
 		if err := db.createMissing(ctx, s, h, tables); err != nil {
 			return err
 		}
@@ -102,20 +107,20 @@ func (db *DB) prepare(ctx context.Context, tables []OwnTable) error {
 	if err != nil || len(homes) == 1 {
 		return err
 	}
-	return unlessSomeAnswered(db.state.replicas.visit(ctx, func(_ int, s *session) error { return db.join(ctx, s, first, tables) }))
+	return conn.UnlessSomeAnswered(db.state.replicas.Visit(ctx, func(_ int, s *conn.Session) error { return db.join(ctx, s, first, tables) }))
 }
 
 // homes looks at every address. One that is away gives nil.
 func (st *state) homes(ctx context.Context) ([]*home, error) {
 	homes := make([]*home, len(st.replicas))
-	return homes, unlessSomeAnswered(st.replicas.visit(ctx, func(i int, s *session) (err error) {
+	return homes, conn.UnlessSomeAnswered(st.replicas.Visit(ctx, func(i int, s *conn.Session) (err error) {
 		homes[i], err = st.look(ctx, s)
 		return err
 	}))
 }
 
 // join gives a replica its copies of the tables, and checks that it is one.
-func (db *DB) join(ctx context.Context, s *session, first *home, tables []OwnTable) error {
+func (db *DB) join(ctx context.Context, s *conn.Session, first *home, tables []OwnTable) error {
 	if first.replicated() {
 		if err := db.createMissing(ctx, s, first, tables); err != nil {
 			return err
@@ -129,16 +134,16 @@ func (db *DB) join(ctx context.Context, s *session, first *home, tables []OwnTab
 }
 
 func (st *state) apart(a, b *home) error {
-	return misconfigured("%s and %s in SLUICE_CLICKHOUSE_DSN are different servers, and %s is not replicated between them. "+
+	return fault.Misconfigured("%s and %s in SLUICE_CLICKHOUSE_DSN are different servers, and %s is not replicated between them. "+
 		"Name only the one that holds it; shards go in SLUICE_SHARDS or SLUICE_CLUSTER", a.address, b.address, st.name(offsetsTable))
 }
 
 // missing lists the tables that a server lacks, and says whether it lacks the
 // view. A table of a newer format is a halt.
-func (db *DB) missing(ctx context.Context, s *session, tables []OwnTable) (absent []OwnTable, noView bool, err error) {
+func (db *DB) missing(ctx context.Context, s *conn.Session, tables []OwnTable) (absent []OwnTable, noView bool, err error) {
 	comments := map[string]string{}
-	err = s.query(ctx, query{sql: "SELECT name, comment FROM system.tables WHERE database = " + Literal(db.state.database) + " AND startsWith(name, 'sluice_')"},
-		func(row Row) error {
+	err = s.Query(ctx, conn.Query{SQL: "SELECT name, comment FROM system.tables WHERE database = " + Literal(db.state.database) + " AND startsWith(name, 'sluice_')"},
+		func(row conn.Row) error {
 			var name, comment string
 			err := row.Scan(&name, &comment)
 			comments[name] = comment
@@ -164,7 +169,7 @@ func (db *DB) missing(ctx context.Context, s *session, tables []OwnTable) (absen
 }
 
 // createMissing sends no DDL where all exists, so that a user needs no right to it then.
-func (db *DB) createMissing(ctx context.Context, s *session, h *home, tables []OwnTable) error {
+func (db *DB) createMissing(ctx context.Context, s *conn.Session, h *home, tables []OwnTable) error {
 	absent, noView, err := db.missing(ctx, s, tables)
 	if err != nil {
 		return err
@@ -178,23 +183,23 @@ func (db *DB) createMissing(ctx context.Context, s *session, h *home, tables []O
 		return nil
 	}
 	// Loading does not need the view. A session of its own takes the refusal.
-	err = s.use(ctx, func(s *session) error { return s.exec(ctx, query{sql: db.statusSQL()}) })
-	if rejected(err) {
+	err = s.Use(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: db.statusSQL()}) })
+	if fault.Rejected(err) {
 		db.log.Debug("the view sluice_status was not created", "error", err)
 		return nil
 	}
 	return err
 }
 
-func (db *DB) create(ctx context.Context, s *session, h *home, absent []OwnTable) error {
+func (db *DB) create(ctx context.Context, s *conn.Session, h *home, absent []OwnTable) error {
 	statements, everywhere, err := db.creation(ctx, s, h, absent)
 	if err != nil {
 		return err
 	}
 	// ON CLUSTER only spares the other servers a step: it may fail, or reach some late.
 	for _, sql := range everywhere {
-		err := s.use(ctx, func(s *session) error {
-			return s.exec(ctx, query{sql: sql, settings: settings{"distributed_ddl_output_mode": "none", "distributed_ddl_task_timeout": "0"}})
+		err := s.Use(ctx, func(s *conn.Session) error {
+			return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.Set{"distributed_ddl_output_mode": "none", "distributed_ddl_task_timeout": "0"}})
 		})
 		if err != nil {
 			db.log.Warn("sluice's own tables are created only on the servers in the DSN", "error", err)
@@ -202,14 +207,14 @@ func (db *DB) create(ctx context.Context, s *session, h *home, absent []OwnTable
 		}
 	}
 	for _, sql := range statements {
-		switch err := s.exec(ctx, query{sql: sql, settings: settings{"distributed_ddl_output_mode": "none_only_active"}}); {
-		case hasCode(err, proto.ErrTableAlreadyExists):
-			return away("another worker is creating sluice's own tables: %w", err)
-		case hasCode(err, proto.ErrAccessDenied):
-			return misconfigured("%s is missing or hidden, and this user may not create it. "+
+		switch err := s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.Set{"distributed_ddl_output_mode": "none_only_active"}}); {
+		case fault.HasCode(err, proto.ErrTableAlreadyExists):
+			return fault.Away("another worker is creating sluice's own tables: %w", err)
+		case fault.HasCode(err, proto.ErrAccessDenied):
+			return fault.Misconfigured("%s is missing or hidden, and this user may not create it. "+
 				"Run `sluice doctor --fix` once as a user who may, or `sluice doctor` to see the SQL and the grants", db.state.name(absent[0].Name))
-		case rejected(err):
-			return misconfigured("creating sluice's own tables in %s: %w", db.state.database, err)
+		case fault.Rejected(err):
+			return fault.Misconfigured("creating sluice's own tables in %s: %w", db.state.database, err)
 		case err != nil:
 			return err
 		}
@@ -219,9 +224,9 @@ func (db *DB) create(ctx context.Context, s *session, h *home, absent []OwnTable
 
 // creation gives the statements that create the tables on one server, and on all
 // of the cluster where there is one and they are replicated.
-func (db *DB) creation(ctx context.Context, s *session, h *home, absent []OwnTable) (here, everywhere []string, err error) {
+func (db *DB) creation(ctx context.Context, s *conn.Session, h *home, absent []OwnTable) (here, everywhere []string, err error) {
 	var databaseEngine string
-	if err := s.scan(ctx, "SELECT engine FROM system.databases WHERE name = "+Literal(db.state.database), &databaseEngine); err != nil {
+	if err := s.Scan(ctx, "SELECT engine FROM system.databases WHERE name = "+Literal(db.state.database), &databaseEngine); err != nil {
 		return nil, nil, err
 	}
 	engine, cluster, err := db.ownEngine(ctx, s, h, databaseEngine)
@@ -230,7 +235,7 @@ func (db *DB) creation(ctx context.Context, s *session, h *home, absent []OwnTab
 	}
 	spell := func(onCluster string) (statements []string) {
 		if databaseEngine == "" {
-			statements = append(statements, "CREATE DATABASE IF NOT EXISTS "+typedIdent(db.state.database)+onCluster)
+			statements = append(statements, "CREATE DATABASE IF NOT EXISTS "+quote.Typed(db.state.database)+onCluster)
 		}
 		for _, t := range absent {
 			statements = append(statements, t.sql(db.state.name(t.Name), engine, onCluster))
@@ -251,9 +256,9 @@ func onCluster(cluster string) string {
 }
 
 // ownEngine follows the offsets table if there is one, and else the target.
-func (db *DB) ownEngine(ctx context.Context, s *session, h *home, databaseEngine string) (e ownEngine, cluster string, err error) {
+func (db *DB) ownEngine(ctx context.Context, s *conn.Session, h *home, databaseEngine string) (e ownEngine, cluster string, err error) {
 	switch {
-	case s.peer.cloud() || h.shared:
+	case s.Peer.Cloud() || h.shared:
 		return ownEngine{tokens: true}, "", nil
 	case h.exists && !h.replicated():
 		return e, "", nil

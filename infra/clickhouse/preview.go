@@ -12,6 +12,8 @@ import (
 	"sluice/coerce"
 	"sluice/handler"
 	"sluice/handler/preview"
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/quote"
 )
 
 // Preview computes rows, and stores none.
@@ -35,8 +37,8 @@ func (v previewer) Rows(ctx context.Context, described *handler.Table, block *co
 		for _, n := range native {
 			root.columns = append(root.columns, column{name: n.Name, typ: n.Type})
 		}
-		err = v.entry.use(ctx, func(s *session) (err error) {
-			rows, err = v.compute(ctx, s, (&shape{peer: s.peer, root: root}).statement(block.Rows(), native))
+		err = v.entry.Use(ctx, func(s *conn.Session) (err error) {
+			rows, err = v.compute(ctx, s, (&shape{peer: s.Peer, root: root}).statement(block.Rows(), native))
 			return err
 		})
 		return rows, err
@@ -45,7 +47,7 @@ func (v previewer) Rows(ctx context.Context, described *handler.Table, block *co
 	if err != nil {
 		return nil, err
 	}
-	err = known.shards[0].use(ctx, func(s *session, r *reading) (err error) {
+	err = known.shards[0].use(ctx, func(s *conn.Session, r *reading) (err error) {
 		for _, n := range native {
 			if !r.takes(n.Column) {
 				return handler.ErrTableChanged
@@ -58,11 +60,11 @@ func (v previewer) Rows(ctx context.Context, described *handler.Table, block *co
 }
 
 // compute gives the text of every column that would be stored.
-func (v previewer) compute(ctx context.Context, s *session, st *statement) (rows []preview.Row, err error) {
+func (v previewer) compute(ctx context.Context, s *conn.Session, st *statement) (rows []preview.Row, err error) {
 	stored := slices.DeleteFunc(slices.Clone(st.root.columns), func(c column) bool { return c.kind == "ALIAS" || c.kind == "EPHEMERAL" })
 	expressions := fmt.Sprintf("materialize(%s), materialize(%s)",
-		cast("["+list(stored, func(c column) string { return "ifNull(toString(" + Ident(c.name) + "), '')" })+"]", "Array(String)"),
-		cast("["+list(stored, func(c column) string { return "isNull(" + Ident(c.name) + ")" })+"]", "Array(UInt8)"))
+		cast("["+quote.List(stored, func(c column) string { return "ifNull(toString(" + Ident(c.name) + "), '')" })+"]", "Array(String)"),
+		cast("["+quote.List(stored, func(c column) string { return "isNull(" + Ident(c.name) + ")" })+"]", "Array(UInt8)"))
 	texts, nulls := new(proto.ColStr).Array(), new(proto.ColUInt8).Array()
 	keep := func() {
 		for i := range min(texts.Rows(), preview.MaxRows-len(rows)) {
@@ -75,7 +77,7 @@ func (v previewer) compute(ctx context.Context, s *session, st *statement) (rows
 			rows = append(rows, row)
 		}
 	}
-	err = s.pipe(ctx, func(p *pipe) error {
+	err = s.Pipe(ctx, func(p *conn.Pipe) error {
 		// Only a dry run checks the constraints and computes the keys.
 		if _, err := v.dryRun(ctx, p, st); err != nil {
 			return err
@@ -90,15 +92,15 @@ func (v previewer) compute(ctx context.Context, s *session, st *statement) (rows
 func CreateTable(cfg Config, proposal *preview.Proposal) string {
 	name := Ident(proposal.Name)
 	if cfg.Table != "" {
-		name = cfg.target().sql()
+		name = cfg.target().SQL()
 	}
 	lines := make([]string, len(proposal.Columns))
 	for i, c := range proposal.Columns {
 		lines[i] = "    " + Ident(c.Name) + " " + c.Type
 	}
-	engine, keys := "MergeTree", "ORDER BY ("+list(proposal.Position, Ident)+")"
+	engine, keys := "MergeTree", "ORDER BY ("+quote.List(proposal.Position, Ident)+")"
 	if proposal.Key != nil {
-		engine, keys = "ReplacingMergeTree(`_version`, `_deleted`)", "ORDER BY ("+list(proposal.Key, Ident)+")"
+		engine, keys = "ReplacingMergeTree(`_version`, `_deleted`)", "ORDER BY ("+quote.List(proposal.Key, Ident)+")"
 	} else if proposal.Time != "" {
 		keys = fmt.Sprintf("PARTITION BY toYYYYMM(%s)\nORDER BY %[1]s", Ident(proposal.Time))
 	}

@@ -1,16 +1,38 @@
 package clickhouse
 
-import "context"
+import (
+	"context"
+	"time"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
+)
+
+// Ident quotes a name for SQL.
+func Ident(name string) string { return quote.Ident(name) }
+
+// Literal quotes a string for SQL. It may hold any bytes.
+func Literal(text string) string { return quote.Literal(text) }
+
+// Instant spells a time for SQL, to the millisecond.
+func Instant(t time.Time) string { return quote.Instant(t) }
+
+// Row is one row of a result.
+type Row interface {
+	Scan(dest ...any) error
+}
 
 // Own is the quoted name of one of sluice's own tables.
-func (db *DB) Own(table string) string { return db.state.name(table).sql() }
+func (db *DB) Own(table string) string { return db.state.name(table).SQL() }
 
 // QueryState runs a query on one of sluice's own tables, and sees every write to
 // it that was acknowledged. A missing table gives no rows. It stops at each's error.
 func (db *DB) QueryState(ctx context.Context, table, sql string, each func(Row) error) error {
-	return callerError(db.state.use(ctx, func(s *session, h *home) error {
-		return streamed(each, func(each func(Row) error) error {
-			return db.state.read(ctx, s, h, table, query{sql: sql, long: true}, each)
+	return fault.OfCaller(db.state.use(ctx, func(s *conn.Session, h *home) error {
+		return streamed(each, func(each func(conn.Row) error) error {
+			return db.state.read(ctx, s, h, table, conn.Query{SQL: sql, Long: true}, each)
 		})
 	}))
 }
@@ -18,8 +40,8 @@ func (db *DB) QueryState(ctx context.Context, table, sql string, each func(Row) 
 // ExecState runs a statement where sluice's own tables are. It may run again at
 // another replica, and an insert is never taken for a duplicate.
 func (db *DB) ExecState(ctx context.Context, sql string) error {
-	return db.state.use(ctx, func(s *session, h *home) error {
-		return s.exec(ctx, query{sql: sql, settings: untokened().with(h.quorum())})
+	return db.state.use(ctx, func(s *conn.Session, h *home) error {
+		return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.Untokened().With(h.quorum())})
 	})
 }
 
@@ -31,13 +53,13 @@ func (db *DB) QueryShards(ctx context.Context, sql func(table string) string, ea
 		return err
 	}
 	for _, sh := range v.shards {
-		err := sh.use(ctx, func(s *session, r *reading) error {
-			return streamed(func(row Row) error { return each(r.id, row) }, func(each func(Row) error) error {
-				return r.root.read(ctx, s, r.root.name, query{sql: sql(r.root.name.sql()), long: true}, each)
+		err := sh.use(ctx, func(s *conn.Session, r *reading) error {
+			return streamed(func(row Row) error { return each(r.id, row) }, func(each func(conn.Row) error) error {
+				return r.root.read(ctx, s, r.root.name, conn.Query{SQL: sql(r.root.name.SQL()), Long: true}, each)
 			})
 		})
 		if err != nil {
-			return callerError(err)
+			return fault.OfCaller(err)
 		}
 	}
 	return nil
@@ -45,17 +67,17 @@ func (db *DB) QueryShards(ctx context.Context, sql func(table string) string, ea
 
 // streamed runs a read whose rows cannot be taken back: once one was handed over,
 // no other replica is tried.
-func streamed(each func(Row) error, read func(each func(Row) error) error) error {
+func streamed(each func(Row) error, read func(each func(conn.Row) error) error) error {
 	begun := false
-	err := read(func(row Row) error {
+	err := read(func(row conn.Row) error {
 		begun = true
 		if err := each(row); err != nil {
-			return callersError{err}
+			return fault.Callers{Cause: err}
 		}
 		return nil
 	})
 	if err != nil && begun {
-		return final{err}
+		return fault.Final{Err: err}
 	}
 	return err
 }

@@ -4,6 +4,11 @@ import (
 	"context"
 	"slices"
 	"strings"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 )
 
 // replication says how a table's copies are kept alike. It is zero for a table
@@ -20,8 +25,8 @@ type replication struct {
 
 func (r replication) replicated() bool { return r.group != "" }
 
-// replication reads how a table of this engine is replicated.
-func (s *session) replication(ctx context.Context, name tableName, engine, uuid string) (replication, error) {
+// readReplication reads how a table of this engine is replicated.
+func readReplication(ctx context.Context, s *conn.Session, name quote.Table, engine, uuid string) (replication, error) {
 	var r replication
 	switch {
 	case strings.HasPrefix(engine, "Shared"):
@@ -30,42 +35,42 @@ func (s *session) replication(ctx context.Context, name tableName, engine, uuid 
 		return r, nil
 	}
 	var root string
-	err := s.scan(ctx, "SELECT zookeeper_name, zookeeper_path, replica_path, toUInt64(total_replicas) FROM system.replicas WHERE "+name.where("table"),
+	err := s.Scan(ctx, "SELECT zookeeper_name, zookeeper_path, replica_path, toUInt64(total_replicas) FROM system.replicas WHERE "+name.Where("table"),
 		&r.keeper, &root, &r.path, &r.replicas)
 	if err == nil && r.replicas == 0 {
-		err = away("%s on %s is not connected to Keeper", name, s.address)
+		err = fault.Away("%s on %s is not connected to Keeper", name, s.Address)
 	}
 	r.group = r.keeper + ":" + root
 	return r, err
 }
 
 // quorum has a write wait for most replicas, where one of them may then be down.
-func (r replication) quorum() settings {
+func (r replication) quorum() settings.Set {
 	if r.replicas < 3 {
 		return nil
 	}
-	return settings{"insert_quorum": "auto", "insert_quorum_parallel": "1"}
+	return settings.Set{"insert_quorum": "auto", "insert_quorum_parallel": "1"}
 }
 
 // sync waits until this replica has every part that was acknowledged anywhere.
-func (r replication) sync(ctx context.Context, s *session, name tableName) error {
+func (r replication) sync(ctx context.Context, s *conn.Session, name quote.Table) error {
 	if !r.replicated() {
 		return nil
 	}
-	return s.exec(ctx, query{
-		sql:      "SYSTEM SYNC REPLICA " + name.sql() + " LIGHTWEIGHT",
-		settings: settings{"receive_timeout": seconds(s.dialer.cfg.Timeout)},
+	return s.Exec(ctx, conn.Query{
+		SQL:      "SYSTEM SYNC REPLICA " + name.SQL() + " LIGHTWEIGHT",
+		Settings: settings.Set{"receive_timeout": settings.Seconds(s.Dialer.Timeout)},
 	})
 }
 
 // read runs a query on the table that sees every acknowledged write.
-func (r replication) read(ctx context.Context, s *session, name tableName, q query, each func(Row) error) error {
+func (r replication) read(ctx context.Context, s *conn.Session, name quote.Table, q conn.Query, each func(conn.Row) error) error {
 	if r.shared {
-		q.settings = q.settings.with(settings{"select_sequential_consistency": "1"})
+		q.Settings = q.Settings.With(settings.Set{"select_sequential_consistency": "1"})
 	} else if err := r.sync(ctx, s, name); err != nil {
 		return err
 	}
-	return s.query(ctx, q, each)
+	return s.Query(ctx, q, each)
 }
 
 // partSQL selects a row's part where confirm needs that, since it takes a grant.
@@ -79,7 +84,7 @@ func (r replication) partSQL() string {
 // confirm fails unless Keeper lists the parts. After an insert whose outcome is
 // unknown, a replica shows a part that Keeper may never have taken, until it has
 // found out.
-func (r replication) confirm(ctx context.Context, s *session, parts map[string]bool) error {
+func (r replication) confirm(ctx context.Context, s *conn.Session, parts map[string]bool) error {
 	if r.path == "" || len(parts) == 0 {
 		return nil
 	}
@@ -87,13 +92,13 @@ func (r replication) confirm(ctx context.Context, s *session, parts map[string]b
 	if r.keeper != "default" {
 		sql += " AND zookeeperName = " + Literal(r.keeper)
 	}
-	listed, err := s.texts(ctx, query{sql: sql})
+	listed, err := s.Texts(ctx, conn.Query{SQL: sql})
 	if err != nil {
 		return err
 	}
 	for part := range parts {
 		if !slices.Contains(listed, part) {
-			return away("%s shows the part %s, which Keeper does not list under %s", s.address, part, r.path)
+			return fault.Away("%s shows the part %s, which Keeper does not list under %s", s.Address, part, r.path)
 		}
 	}
 	return nil

@@ -9,6 +9,11 @@ import (
 	"strings"
 
 	"github.com/ClickHouse/ch-go/proto"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/lex"
+	"sluice/infra/clickhouse/internal/quote"
 )
 
 // shape is the target on one server, with all that an insert into it reaches. It
@@ -16,12 +21,12 @@ import (
 type shape struct {
 	address string
 	user    string
-	peer    peer
+	peer    conn.Peer
 	root    *table
 	// tables holds the root, its views and their targets, however deep, each once.
 	tables []*table
 	// hidden names those that the user cannot see, or that were dropped.
-	hidden    []tableName
+	hidden    []quote.Table
 	transform *transform
 
 	// id names the shard. It is the same on its replicas, and nowhere else.
@@ -42,18 +47,18 @@ const (
 
 // among is the condition that picks some tables in a system table. The server
 // narrows its scan only by conditions on the database or the name alone.
-func among(names []tableName, column string) string {
+func among(names []quote.Table, column string) string {
 	if len(names) == 1 {
-		return names[0].where(column)
+		return names[0].Where(column)
 	}
 	return fmt.Sprintf("database IN (%s) AND %s IN (%s) AND (database, %[2]s) IN (%[4]s)",
-		list(names, func(n tableName) string { return Literal(n.database) }), column,
-		list(names, func(n tableName) string { return Literal(n.table) }),
-		list(names, func(n tableName) string { return "(" + Literal(n.database) + ", " + Literal(n.table) + ")" }))
+		quote.List(names, func(n quote.Table) string { return Literal(n.Database) }), column,
+		quote.List(names, func(n quote.Table) string { return Literal(n.Name) }),
+		quote.List(names, func(n quote.Table) string { return "(" + Literal(n.Database) + ", " + Literal(n.Name) + ")" }))
 }
 
-func namesOf(tables []*table) []tableName {
-	names := make([]tableName, len(tables))
+func namesOf(tables []*table) []quote.Table {
+	names := make([]quote.Table, len(tables))
 	for i, t := range tables {
 		names[i] = t.name
 	}
@@ -61,9 +66,9 @@ func namesOf(tables []*table) []tableName {
 }
 
 // watched names the tables whose change would change the shape.
-func (sh *shape) watched() []tableName { return append(namesOf(sh.tables), sh.hidden...) }
+func (sh *shape) watched() []quote.Table { return append(namesOf(sh.tables), sh.hidden...) }
 
-func (sh *shape) find(name tableName) *table {
+func (sh *shape) find(name quote.Table) *table {
 	if i := slices.IndexFunc(sh.tables, func(t *table) bool { return t.name == name }); i >= 0 {
 		return sh.tables[i]
 	}
@@ -76,31 +81,31 @@ func (sh *shape) keepers() []*table {
 }
 
 // unchanged says whether the tables are still defined as they were.
-func (sh *shape) unchanged(ctx context.Context, s *session) (bool, error) {
+func (sh *shape) unchanged(ctx context.Context, s *conn.Session) (bool, error) {
 	var definitions, uuids uint64
-	err := s.scan(ctx, "SELECT sum("+definitionHash+"), sum("+uuidHash+") FROM system.tables WHERE "+among(sh.watched(), "name"), &definitions, &uuids)
+	err := s.Scan(ctx, "SELECT sum("+definitionHash+"), sum("+uuidHash+") FROM system.tables WHERE "+among(sh.watched(), "name"), &definitions, &uuids)
 	return definitions == sh.definitions && uuids == sh.uuids, err
 }
 
 // readShape reads and checks the target on a session's server.
-func (t *target) readShape(ctx context.Context, s *session, name tableName) (*shape, error) {
-	sh := &shape{address: s.address, user: s.dialer.options.Auth.Username, peer: s.peer}
+func (t *target) readShape(ctx context.Context, s *conn.Session, name quote.Table) (*shape, error) {
+	sh := &shape{address: s.Address, user: s.Dialer.Options.Auth.Username, peer: s.Peer}
 	if err := sh.walk(ctx, s, name); err != nil {
 		return nil, err
 	}
 	if sh.root = sh.find(name); sh.root == nil {
-		return nil, misconfigured("%w: %s on %s does not exist, or this user has no grant on it. Check SLUICE_TABLE; "+
-			"to have a table proposed, run: sluice preview", ErrNoTable, name, s.address)
+		return nil, fault.Misconfigured("%w: %s on %s does not exist, or this user has no grant on it. Check SLUICE_TABLE; "+
+			"to have a table proposed, run: sluice preview", ErrNoTable, name, s.Address)
 	}
 	if err := sh.readColumns(ctx, s); err != nil {
 		return nil, err
 	}
 	for _, keeper := range sh.keepers() {
 		var err error
-		if keeper.replication, err = s.replication(ctx, keeper.name, keeper.engine, keeper.uuid); err != nil {
+		if keeper.replication, err = readReplication(ctx, s, keeper.name, keeper.engine, keeper.uuid); err != nil {
 			return nil, err
 		}
-		if keeper.window, err = s.window(ctx, keeper); err != nil {
+		if keeper.window, err = readWindow(ctx, s, keeper); err != nil {
 			return nil, err
 		}
 	}
@@ -118,13 +123,13 @@ func (t *target) readShape(ctx context.Context, s *session, name tableName) (*sh
 }
 
 // walk reads the target, then its views, then their targets, and so on.
-func (sh *shape) walk(ctx context.Context, s *session, root tableName) error {
-	readers := map[*table][]tableName{}
-	for todo := []tableName{root}; len(todo) > 0; {
-		var next []tableName
-		err := s.query(ctx, query{sql: "SELECT database, name, toString(uuid), engine, create_table_query, engine_full, partition_key, sorting_key, as_select, " +
+func (sh *shape) walk(ctx context.Context, s *conn.Session, root quote.Table) error {
+	readers := map[*table][]quote.Table{}
+	for todo := []quote.Table{root}; len(todo) > 0; {
+		var next []quote.Table
+		err := s.Query(ctx, conn.Query{SQL: "SELECT database, name, toString(uuid), engine, create_table_query, engine_full, partition_key, sorting_key, as_select, " +
 			"dependencies_database, dependencies_table, " + definitionHash + ", " + uuidHash + " FROM system.tables WHERE " + among(todo, "name") + " ORDER BY database, name"},
-			func(row Row) error {
+			func(row conn.Row) error {
 				t, views, err := sh.scanTable(row)
 				readers[t], next = views, append(next, views...)
 				if t.isView() {
@@ -135,9 +140,9 @@ func (sh *shape) walk(ctx context.Context, s *session, root tableName) error {
 		if err != nil {
 			return err
 		}
-		sh.hidden = append(sh.hidden, slices.DeleteFunc(todo, func(n tableName) bool { return sh.find(n) != nil })...)
+		sh.hidden = append(sh.hidden, slices.DeleteFunc(todo, func(n quote.Table) bool { return sh.find(n) != nil })...)
 		slices.SortFunc(next, compareNames)
-		todo = slices.DeleteFunc(slices.Compact(next), func(n tableName) bool { return slices.Contains(sh.watched(), n) })
+		todo = slices.DeleteFunc(slices.Compact(next), func(n quote.Table) bool { return slices.Contains(sh.watched(), n) })
 	}
 	for _, t := range sh.tables {
 		for _, name := range readers[t] {
@@ -152,35 +157,35 @@ func (sh *shape) walk(ctx context.Context, s *session, root tableName) error {
 	return nil
 }
 
-func compareNames(a, b tableName) int {
-	return cmp.Or(cmp.Compare(a.database, b.database), cmp.Compare(a.table, b.table))
+func compareNames(a, b quote.Table) int {
+	return cmp.Or(cmp.Compare(a.Database, b.Database), cmp.Compare(a.Name, b.Name))
 }
 
-func (sh *shape) scanTable(row Row) (*table, []tableName, error) {
+func (sh *shape) scanTable(row conn.Row) (*table, []quote.Table, error) {
 	var (
 		t                   table
 		definition, clauses string
 		databases, names    []string
 		hash, uuid          uint64
 	)
-	err := row.Scan(&t.name.database, &t.name.table, &t.uuid, &t.engine, &definition, &clauses, &t.partitionKey, &t.sortingKey, &t.query,
+	err := row.Scan(&t.name.Database, &t.name.Name, &t.uuid, &t.engine, &definition, &clauses, &t.partitionKey, &t.sortingKey, &t.query,
 		&databases, &names, &hash, &uuid)
-	t.definition, t.clauses = lex(definition), lex(clauses)
+	t.definition, t.clauses = lex.Split(definition), lex.Split(clauses)
 	sh.tables, sh.definitions, sh.uuids = append(sh.tables, &t), sh.definitions+hash, sh.uuids+uuid
-	views := make([]tableName, len(names))
+	views := make([]quote.Table, len(names))
 	for i := range names {
-		views[i] = tableName{databases[i], names[i]}
+		views[i] = quote.Table{Database: databases[i], Name: names[i]}
 	}
 	slices.SortFunc(views, compareNames)
 	return &t, views, err
 }
 
-func (sh *shape) readColumns(ctx context.Context, s *session) error {
-	return s.query(ctx, query{sql: "SELECT database, table, name, type, default_kind, default_expression FROM system.columns WHERE " +
-		among(namesOf(sh.tables), "table") + " ORDER BY position"}, func(row Row) error {
-		var name tableName
+func (sh *shape) readColumns(ctx context.Context, s *conn.Session) error {
+	return s.Query(ctx, conn.Query{SQL: "SELECT database, table, name, type, default_kind, default_expression FROM system.columns WHERE " +
+		among(namesOf(sh.tables), "table") + " ORDER BY position"}, func(row conn.Row) error {
+		var name quote.Table
 		var c column
-		if err := row.Scan(&name.database, &name.table, &c.name, &c.typ, &c.kind, &c.expression); err != nil {
+		if err := row.Scan(&name.Database, &name.Name, &c.name, &c.typ, &c.kind, &c.expression); err != nil {
 			return err
 		}
 		t := sh.find(name)
@@ -189,17 +194,17 @@ func (sh *shape) readColumns(ctx context.Context, s *session) error {
 	})
 }
 
-// window reads a table's window: its own settings, or else the server's. Where the
+// readWindow reads a table's window: its own settings, or else the server's. Where the
 // user may not read those it is 0, and the mend is to give the table its own.
-func (s *session) window(ctx context.Context, t *table) (w window, err error) {
+func readWindow(ctx context.Context, s *conn.Session, t *table) (w window, err error) {
 	read := func(name, defaults string) (n int64, err error) {
 		if n, own := t.setting(name); own {
 			return n, nil
 		}
-		err = s.use(ctx, func(s *session) error {
-			return s.scan(ctx, "SELECT toInt64OrZero(value) FROM system."+defaults+" WHERE name = "+Literal(name), &n)
+		err = s.Use(ctx, func(s *conn.Session) error {
+			return s.Scan(ctx, "SELECT toInt64OrZero(value) FROM system."+defaults+" WHERE name = "+Literal(name), &n)
 		})
-		if hasCode(err, proto.ErrAccessDenied) {
+		if fault.HasCode(err, proto.ErrAccessDenied) {
 			return 0, nil
 		}
 		return n, err
@@ -217,8 +222,8 @@ func (s *session) window(ctx context.Context, t *table) (w window, err error) {
 
 // identify names the shard: by its place in Keeper if all of it is replicated, and
 // else by its server and database, which outlive the table.
-func (sh *shape) identify(ctx context.Context, s *session) error {
-	if err := s.scan(ctx, placeSQL(sh.root.name.database), &sh.place); err != nil {
+func (sh *shape) identify(ctx context.Context, s *conn.Session) error {
+	if err := s.Scan(ctx, placeSQL(sh.root.name.Database), &sh.place); err != nil {
 		return err
 	}
 	keepers := sh.keepers()
@@ -242,7 +247,7 @@ func (sh *shape) windowID(t *table) string {
 				if view.into == todo[0] && !seen[view] {
 					seen[view] = true
 					ids, todo = append(ids, view.name.String()), append(todo, source)
-					if sh.peer.before(26, 7) {
+					if sh.peer.Before(26, 7) {
 						ids = append(ids, view.uuid)
 					}
 				}
@@ -266,7 +271,7 @@ func (sh *shape) placement() string {
 		lines = append(lines, "transform "+sh.transform.placement())
 	}
 	slices.Sort(lines)
-	return strings.Join(append(lines, "zone "+sh.peer.zone), "\n")
+	return strings.Join(append(lines, "zone "+sh.peer.Zone), "\n")
 }
 
 // inputs are the columns that a message may fill.
@@ -279,7 +284,7 @@ func (sh *shape) inputs() columns {
 
 // version changes with all that a description says of this shard.
 func (sh *shape) version() string {
-	texts := []string{sh.id, sh.peer.zone, sh.peer.version, strconv.FormatUint(sh.definitions, 10)}
+	texts := []string{sh.id, sh.peer.Zone, sh.peer.Version, strconv.FormatUint(sh.definitions, 10)}
 	for _, t := range sh.keepers() {
 		texts = append(texts, sh.windowID(t), fmt.Sprint(t.window))
 	}

@@ -11,13 +11,17 @@ import (
 	"sluice/offsets"
 
 	"github.com/ClickHouse/ch-go/proto"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
 )
 
 // localTable is the target on one shard, at any of its replicas.
 type localTable struct {
 	target   *target
-	replicas replicas
-	name     tableName
+	replicas conn.Replicas
+	name     quote.Table
 
 	mu sync.Mutex
 	// last holds the latest reading at each address.
@@ -36,10 +40,10 @@ type reading struct {
 }
 
 // use runs work at a replica, with a fresh reading.
-func (l *localTable) use(ctx context.Context, work func(*session, *reading) error) error {
-	return l.replicas.use(ctx, func(s *session) error {
+func (l *localTable) use(ctx context.Context, work func(*conn.Session, *reading) error) error {
+	return l.replicas.Use(ctx, func(s *conn.Session) error {
 		r, err := l.read(ctx, s)
-		if err = l.admit(s.address, r, err); err != nil {
+		if err = l.admit(s.Address, r, err); err != nil {
 			return err
 		}
 		return work(s, r)
@@ -58,7 +62,7 @@ func (l *localTable) admit(address string, r *reading, err error) error {
 			l.pinned = r
 		}
 	case errors.Is(err, ErrNoTable) || err == nil && r.id != l.pinned.id:
-		return away("%s does not hold the %s that %s does, so it is not used in its place", address, l.name, l.pinned.address)
+		return fault.Away("%s does not hold the %s that %s does, so it is not used in its place", address, l.name, l.pinned.address)
 	}
 	return err
 }
@@ -76,13 +80,13 @@ func (l *localTable) keep(address string, r *reading) {
 }
 
 // read takes a reading. It costs one query, unless a table or the server has changed.
-func (l *localTable) read(ctx context.Context, s *session) (*reading, error) {
-	if last := l.cached(s.address); last != nil && last.peer.uuid == s.peer.uuid && last.peer.version == s.peer.version {
+func (l *localTable) read(ctx context.Context, s *conn.Session) (*reading, error) {
+	if last := l.cached(s.Address); last != nil && last.peer.UUID == s.Peer.UUID && last.peer.Version == s.Peer.Version {
 		r, err := last.measure(ctx, s)
-		if hasCode(err, proto.ErrUnknownTable) {
+		if fault.HasCode(err, proto.ErrUnknownTable) {
 			// The error has ended this session, so the next call reads what is left.
-			l.keep(s.address, nil)
-			return nil, away("a table that inserts into %s reach was dropped on %s", l.name, s.address)
+			l.keep(s.Address, nil)
+			return nil, fault.Away("a table that inserts into %s reach was dropped on %s", l.name, s.Address)
 		}
 		if err != nil {
 			return nil, err
@@ -103,11 +107,11 @@ func (l *localTable) read(ctx context.Context, s *session) (*reading, error) {
 			return nil, err
 		}
 		if r != nil {
-			l.keep(s.address, r)
+			l.keep(s.Address, r)
 			return r, nil
 		}
 	}
-	return nil, away("%s on %s keeps changing", l.name, s.address)
+	return nil, fault.Away("%s on %s keeps changing", l.name, s.Address)
 }
 
 // compare checks, once, that all replicas that answer are the same table.
@@ -119,7 +123,7 @@ func (l *localTable) compare(ctx context.Context) error {
 		return nil
 	}
 	readings := make([]*reading, len(l.replicas))
-	err := unlessSomeAnswered(l.replicas.visit(ctx, func(i int, s *session) (err error) {
+	err := conn.UnlessSomeAnswered(l.replicas.Visit(ctx, func(i int, s *conn.Session) (err error) {
 		readings[i], err = l.read(ctx, s)
 		return err
 	}))
@@ -141,7 +145,7 @@ func sameTable(readings []*reading) error {
 		case first == nil:
 			first = r
 		case r.id != first.id:
-			return misconfigured("%s and %s are given as replicas, but %s is a different table on each, or a view of it writes to one that is not replicated. "+
+			return fault.Misconfigured("%s and %s are given as replicas, but %s is a different table on each, or a view of it writes to one that is not replicated. "+
 				"A batch that was tried on both would be loaded twice. Name only one of them, or make them shards with SLUICE_SHARDS",
 				first.address, r.address, r.root.name)
 		}
@@ -150,10 +154,10 @@ func sameTable(readings []*reading) error {
 }
 
 // measure reads the gauge. It gives nil if the shape no longer holds.
-func (sh *shape) measure(ctx context.Context, s *session) (*reading, error) {
+func (sh *shape) measure(ctx context.Context, s *conn.Session) (*reading, error) {
 	keepers := sh.keepers()
-	r := &reading{shape: sh, gauge: offsets.Gauge{Shard: sh.id, Release: release(s.peer.version), Windows: make([]offsets.Window, len(keepers))}}
-	counters := map[tableName]map[string]int64{}
+	r := &reading{shape: sh, gauge: offsets.Gauge{Shard: sh.id, Release: release(s.Peer.Version), Windows: make([]offsets.Window, len(keepers))}}
+	counters := map[quote.Table]map[string]int64{}
 	for i, t := range keepers {
 		// A replica that lags would show too few blocks.
 		if err := t.sync(ctx, s, t.name); err != nil {
@@ -169,12 +173,12 @@ func (sh *shape) measure(ctx context.Context, s *session) (*reading, error) {
 		}
 	}
 	holds := false
-	err := s.query(ctx, query{sql: sh.measureSQL()}, func(row Row) error {
-		var name tableName
+	err := s.Query(ctx, conn.Query{SQL: sh.measureSQL()}, func(row conn.Row) error {
+		var name quote.Table
 		var partition string
 		var a, b uint64
 		var uptime uint32
-		if err := row.Scan(&r.gauge.Now, &uptime, &name.database, &name.table, &partition, &a, &b); err != nil {
+		if err := row.Scan(&r.gauge.Now, &uptime, &name.Database, &name.Name, &partition, &a, &b); err != nil {
 			return err
 		}
 		r.gauge.Booted = r.gauge.Now.Add(-time.Duration(uptime) * time.Second)

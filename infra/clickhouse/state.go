@@ -5,12 +5,19 @@ import (
 	"sync"
 
 	"github.com/ClickHouse/ch-go/proto"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/lex"
+	"sluice/infra/clickhouse/internal/quote"
 )
 
 // state is the server, or the replicas, that hold sluice's own tables.
 type state struct {
-	replicas replicas
+	replicas conn.Replicas
 	database string
+	// shown is what each connection has shown of the offsets table, once that exists.
+	shown conn.Memo[*home]
 
 	mu sync.Mutex
 	// pinned is the first home that had an offsets table. No other is used.
@@ -41,36 +48,47 @@ func placeSQL(database string) string {
 	return "SELECT concat(toString(serverUUID()), '/', any(name), '/', toString(any(uuid))) FROM system.databases WHERE name = " + Literal(database)
 }
 
-func (st *state) name(table string) tableName { return tableName{st.database, table} }
+// confirmPlace fails unless the connection leads to this place.
+func confirmPlace(ctx context.Context, p *conn.Pipe, database, place string) error {
+	there, err := p.Shows(ctx, placeSQL(database), place)
+	if err == nil && !there {
+		return fault.Away("%s leads to more than one server, and the tables in %s are not replicated", p.Address, database)
+	}
+	return err
+}
+
+func (st *state) name(table string) quote.Table {
+	return quote.Table{Database: st.database, Name: table}
+}
 
 // look finds out where a connection leads.
-func (st *state) look(ctx context.Context, s *session) (*home, error) {
-	if s.home != nil {
-		return s.home, nil
+func (st *state) look(ctx context.Context, s *conn.Session) (*home, error) {
+	if h := st.shown.Get(s); h != nil {
+		return h, nil
 	}
-	h := &home{address: s.address, database: st.database}
+	h := &home{address: s.Address, database: st.database}
 	var engine, clauses, uuid string
 	name := st.name(offsetsTable)
-	err := s.scan(ctx, "SELECT assumeNotNull(("+placeSQL(st.database)+")), any(engine), any(engine_full), toString(any(uuid)) FROM system.tables WHERE "+name.where("name"),
+	err := s.Scan(ctx, "SELECT assumeNotNull(("+placeSQL(st.database)+")), any(engine), any(engine_full), toString(any(uuid)) FROM system.tables WHERE "+name.Where("name"),
 		&h.place, &engine, &clauses, &uuid)
 	if err != nil {
 		return nil, err
 	}
-	if h.replication, err = s.replication(ctx, name, engine, uuid); err != nil {
+	if h.replication, err = readReplication(ctx, s, name, engine, uuid); err != nil {
 		return nil, err
 	}
 	if h.replicated() {
 		// Its swaps rest on tokens.
-		t, r := &table{name: name, clauses: lex(clauses), replication: h.replication}, &report{server: s.address}
-		if t.window, err = s.window(ctx, t); err != nil {
+		t, r := &table{name: name, clauses: lex.Split(clauses), replication: h.replication}, &report{server: s.Address}
+		if t.window, err = readWindow(ctx, s, t); err != nil {
 			return nil, err
 		}
 		if t.checkWindow(r); refusal(r.findings) != nil {
-			return nil, misconfigured("%s remembers too few tokens to keep two workers' writes apart. On %s run: %s", name, s.address, r.findings[0].SQL)
+			return nil, fault.Misconfigured("%s remembers too few tokens to keep two workers' writes apart. On %s run: %s", name, s.Address, r.findings[0].SQL)
 		}
 	}
 	if h.exists = engine != ""; h.exists {
-		s.home = h
+		st.shown.Set(s, h)
 	}
 	return h, nil
 }
@@ -86,9 +104,9 @@ func (st *state) admit(h *home) error {
 	case pinned == nil || pinned.id() == h.id():
 		return nil
 	case pinned.address != h.address:
-		return away("%s does not hold the %s that %s does, so it is not used in its place", h.address, st.name(offsetsTable), pinned.address)
+		return fault.Away("%s does not hold the %s that %s does, so it is not used in its place", h.address, st.name(offsetsTable), pinned.address)
 	case h.exists:
-		return misconfigured("%s now leads to another %s than before. Nothing was written to it. If the address balances "+
+		return fault.Misconfigured("%s now leads to another %s than before. Nothing was written to it. If the address balances "+
 			"over several servers, name one of them in SLUICE_CLICKHOUSE_DSN; if the server was replaced, start sluice again", h.address, st.name(offsetsTable))
 	}
 	// The table is gone from where it was, which a read must show.
@@ -96,8 +114,8 @@ func (st *state) admit(h *home) error {
 }
 
 // use runs work at a replica of the offsets table.
-func (st *state) use(ctx context.Context, work func(*session, *home) error) error {
-	return st.replicas.use(ctx, func(s *session) error {
+func (st *state) use(ctx context.Context, work func(*conn.Session, *home) error) error {
+	return st.replicas.Use(ctx, func(s *conn.Session) error {
 		h, err := st.look(ctx, s)
 		if err == nil {
 			err = st.admit(h)
@@ -111,9 +129,9 @@ func (st *state) use(ctx context.Context, work func(*session, *home) error) erro
 
 // read runs a query on one of sluice's own tables that sees every acknowledged
 // write. A missing table gives no rows.
-func (st *state) read(ctx context.Context, s *session, h *home, table string, q query, each func(Row) error) error {
+func (st *state) read(ctx context.Context, s *conn.Session, h *home, table string, q conn.Query, each func(conn.Row) error) error {
 	err := h.read(ctx, s, st.name(table), q, each)
-	if hasCode(err, proto.ErrUnknownTable, proto.ErrUnknownDatabase) {
+	if fault.HasCode(err, proto.ErrUnknownTable, proto.ErrUnknownDatabase) {
 		return nil
 	}
 	return err

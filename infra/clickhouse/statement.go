@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"sluice/coerce"
+	"sluice/infra/clickhouse/internal/quote"
 )
 
 // filling computes a table's columns as an INSERT would, but takes a default for
@@ -77,7 +78,9 @@ func (f *filling) from(source string, wanted columns) string {
 	return source
 }
 
-func quotedNames(cs columns) string { return list(cs, func(c column) string { return Ident(c.name) }) }
+func quotedNames(cs columns) string {
+	return quote.List(cs, func(c column) string { return Ident(c.name) })
+}
 
 // statement turns a block into the target's rows. It depends on the block's
 // columns, and never on its rows.
@@ -135,11 +138,11 @@ func (st *statement) query(expressions, source string, wanted columns) string {
 
 func (st *statement) insertSQL() string {
 	names := quotedNames(st.stored())
-	sql := "INSERT INTO " + st.root.name.sql() + " (" + names + ") "
+	sql := "INSERT INTO " + st.root.name.SQL() + " (" + names + ") "
 	if st.plain() {
 		return sql + "VALUES"
 	}
-	structure := list(st.block.columns, func(c wireColumn) string { return Ident(c.name) + " " + c.typ })
+	structure := quote.List(st.block.columns, func(c wireColumn) string { return Ident(c.name) + " " + c.typ })
 	return sql + st.query(names, "input("+Literal(structure)+")", st.stored()) + " FORMAT Native"
 }
 

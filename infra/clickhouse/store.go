@@ -11,6 +11,10 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"sluice/handler"
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 	"sluice/offsets"
 )
 
@@ -45,7 +49,7 @@ func offsetsDefinition() OwnTable {
 // statusSQL creates the view that shows each partition of each pipeline. It scans
 // the table once, so that it never mixes two states.
 func (db *DB) statusSQL() string {
-	return `CREATE VIEW IF NOT EXISTS ` + db.state.name(statusView).typed() + ` AS
+	return `CREATE VIEW IF NOT EXISTS ` + db.state.name(statusView).Typed() + ` AS
 SELECT pipeline, topic, partition, next_offset,
     multiIf(halt != '', 'halted', JSONExtractBool(head, 'paused'), 'paused', 'active') AS state,
     JSONExtractString(live, 'halt', 'kind') AS halt,
@@ -60,7 +64,7 @@ FROM (
         SELECT *, max(seq) OVER (PARTITION BY pipeline) AS top,
             anyIf(data, kind = 'pipeline') OVER (PARTITION BY pipeline, seq) AS head,
             countIf(kind = 'batch') OVER (PARTITION BY pipeline, seq) AS pending_batches
-        FROM ` + db.state.name(offsetsTable).typed() + `))
+        FROM ` + db.state.name(offsetsTable).Typed() + `))
 WHERE seq = top AND kind = 'partition'
 ORDER BY pipeline, topic, partition`
 }
@@ -75,7 +79,7 @@ type store struct {
 func (st *store) Prepare(ctx context.Context) error { return st.prepare(ctx, ownTables()) }
 
 func (st *store) Read(ctx context.Context) (snapshot handler.Snapshot, err error) {
-	err = st.state.use(ctx, func(s *session, h *home) error {
+	err = st.state.use(ctx, func(s *conn.Session, h *home) error {
 		if floor := st.floor.Load(); floor > 0 && h.exists {
 			if snapshot, err = st.scan(ctx, s, h, floor); err != nil || len(snapshot.Rows) > 0 {
 				return err
@@ -84,7 +88,7 @@ func (st *store) Read(ctx context.Context) (snapshot handler.Snapshot, err error
 		// This is the first read, or the state is older than it was. With no rows the
 		// scan gives no time, so that is taken first.
 		var before handler.Snapshot
-		if err := s.scan(ctx, "SELECT now64(3, 'UTC')", &before.Now); err != nil {
+		if err := s.Scan(ctx, "SELECT now64(3, 'UTC')", &before.Now); err != nil {
 			return err
 		}
 		if snapshot, err = st.scan(ctx, s, h, 0); len(snapshot.Rows) == 0 {
@@ -102,12 +106,12 @@ func (st *store) Read(ctx context.Context) (snapshot handler.Snapshot, err error
 }
 
 // scan reads the rows at the highest seq, if that is at least the floor.
-func (st *store) scan(ctx context.Context, s *session, h *home, floor uint64) (handler.Snapshot, error) {
+func (st *store) scan(ctx context.Context, s *conn.Session, h *home, floor uint64) (handler.Snapshot, error) {
 	var snapshot handler.Snapshot
 	parts := map[string]bool{}
 	sql := fmt.Sprintf("SELECT now64(3, 'UTC'), %s, topic, partition, seq, write_id, row_count, version, kind, next_offset, data "+
 		"FROM %s PREWHERE pipeline = %s AND seq >= %d ORDER BY seq DESC LIMIT 1 WITH TIES", h.partSQL(), st.Own(offsetsTable), Literal(st.pipeline), floor)
-	err := st.state.read(ctx, s, h, offsetsTable, query{sql: sql}, func(row Row) error {
+	err := st.state.read(ctx, s, h, offsetsTable, conn.Query{SQL: sql}, func(row conn.Row) error {
 		var r offsets.Row
 		var part string
 		err := row.Scan(&snapshot.Now, &part, &r.Topic, &r.Partition, &r.Seq, &r.WriteID, &r.RowCount, &r.Version, &r.Kind, &r.NextOffset, &r.Data)
@@ -121,33 +125,33 @@ func (st *store) scan(ctx context.Context, s *session, h *home, floor uint64) (h
 }
 
 func (st *store) Swap(ctx context.Context, swap handler.Swap) error {
-	return st.state.use(ctx, func(s *session, h *home) error {
+	return st.state.use(ctx, func(s *conn.Session, h *home) error {
 		// Without the table, it is not known which form of the swap is safe.
 		if !h.exists {
-			return misconfigured("%s does not exist on %s. To create it, run: sluice doctor --fix", st.state.name(offsetsTable), s.address)
+			return fault.Misconfigured("%s does not exist on %s. To create it, run: sluice doctor --fix", st.state.name(offsetsTable), s.Address)
 		}
-		return s.swap(ctx, h, st.pipeline, swap.Token, st.swapSQL(swap))
+		return runSwap(ctx, s, h, st.pipeline, swap.Token, st.swapSQL(swap))
 	})
 }
 
-// swap runs a guarded INSERT so that, of those from one read of the register,
+// runSwap runs a guarded INSERT so that, of those from one read of the register,
 // one passes at most.
-func (s *session) swap(ctx context.Context, h *home, register, token, sql string) error {
+func runSwap(ctx context.Context, s *conn.Session, h *home, register, token, sql string) error {
 	if h.replicated() {
 		// The first writer of a token wins.
-		return s.exec(ctx, query{sql: sql, settings: oneBlock().with(tokened(digest(register)+"-"+token), h.quorum())})
+		return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.OneBlock().With(settings.Tokened(digest(register)+"-"+token), h.quorum())})
 	}
 	// The server runs one query of an id at a time. There is no token, since a
 	// crash can keep a token and lose its rows, and no swap would pass again.
 	// It goes through a pipe, because a session would be closed at each lost race.
-	return s.pipe(ctx, func(p *pipe) error {
-		if err := p.confirmPlace(ctx, h.database, h.place); err != nil {
+	return s.Pipe(ctx, func(p *conn.Pipe) error {
+		if err := confirmPlace(ctx, p, h.database, h.place); err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, s.dialer.cfg.Timeout)
+		ctx, cancel := context.WithTimeout(ctx, s.Dialer.Timeout)
 		defer cancel()
-		err := p.do(ctx, ch.Query{Body: sql, QueryID: "sluice-swap-" + digest(register)}, s.settingsOf(query{settings: oneBlock().with(untokened())}))
-		if hasCode(err, proto.ErrQueryWithSameIDIsAlreadyRunning) {
+		err := p.Do(ctx, ch.Query{Body: sql, QueryID: "sluice-swap-" + digest(register)}, s.SettingsOf(conn.Query{Settings: settings.OneBlock().With(settings.Untokened())}))
+		if fault.HasCode(err, proto.ErrQueryWithSameIDIsAlreadyRunning) {
 			return nil
 		}
 		return err
@@ -162,7 +166,7 @@ func (st *store) swapSQL(swap handler.Swap) string {
 	var arrays []string
 	var names []string
 	add := func(name string, spell func(offsets.Row) string) {
-		arrays, names = append(arrays, "["+list(swap.Rows, spell)+"] AS "+name), append(names, name)
+		arrays, names = append(arrays, "["+quote.List(swap.Rows, spell)+"] AS "+name), append(names, name)
 	}
 	add("topic", func(r offsets.Row) string { return Literal(r.Topic) })
 	add("partition", func(r offsets.Row) string { return number(int64(r.Partition)) })

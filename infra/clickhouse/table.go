@@ -6,14 +6,17 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"sluice/infra/clickhouse/internal/lex"
+	"sluice/infra/clickhouse/internal/quote"
 )
 
 // table is one table or view, as a server defines it.
 type table struct {
-	name         tableName
+	name         quote.Table
 	uuid, engine string
 	// definition is the CREATE statement, and clauses is its part from the engine on.
-	definition, clauses tokens
+	definition, clauses lex.Tokens
 	partitionKey        string
 	sortingKey          string
 	// query is a view's SELECT.
@@ -63,7 +66,7 @@ func (cs columns) usedBy(expression string) columns {
 	if expression == "" {
 		return nil
 	}
-	names := lex(expression).names()
+	names := lex.Split(expression).Names()
 	return slices.DeleteFunc(slices.Clone(cs), func(c column) bool { return !slices.Contains(names, c.name) })
 }
 
@@ -91,23 +94,23 @@ func (t *table) family() string {
 }
 
 // destination names the table that a view writes to.
-func (t *table) destination() tableName {
-	head, _, _ := t.definition.cut("(", "ENGINE", "AS")
-	if _, to, found := head.cut("TO"); found && to.at(1).is(".") {
-		return tableName{to[0].text, to.at(2).text}
+func (t *table) destination() quote.Table {
+	head, _, _ := t.definition.Cut("(", "ENGINE", "AS")
+	if _, to, found := head.Cut("TO"); found && to.At(1).Is(".") {
+		return quote.Table{Database: to[0].Text, Name: to.At(2).Text}
 	}
 	if strings.Trim(t.uuid, "0-") == "" {
-		return tableName{t.name.database, ".inner." + t.name.table}
+		return quote.Table{Database: t.name.Database, Name: ".inner." + t.name.Name}
 	}
-	return tableName{t.name.database, ".inner_id." + t.uuid}
+	return quote.Table{Database: t.name.Database, Name: ".inner_id." + t.uuid}
 }
 
 // setting reads a number from the table's SETTINGS clause.
 func (t *table) setting(name string) (int64, bool) {
-	_, all, _ := t.clauses.cut("SETTINGS")
-	for _, item := range all.items() {
-		if item.at(0).text == name {
-			n, err := strconv.ParseUint(item.at(2).text, 10, 64)
+	_, all, _ := t.clauses.Cut("SETTINGS")
+	for _, item := range all.Items() {
+		if item.At(0).Text == name {
+			n, err := strconv.ParseUint(item.At(2).Text, 10, 64)
 			return int64(min(n, 1<<62)), err == nil
 		}
 	}
@@ -117,8 +120,8 @@ func (t *table) setting(name string) (int64, bool) {
 // constraints lists the expressions that every row must meet.
 func (t *table) constraints() []string {
 	var out []string
-	for _, item := range t.definition.inside().items() {
-		if item.at(0).is("CONSTRAINT") && item.at(2).is("CHECK") {
+	for _, item := range t.definition.Inside().Items() {
+		if item.At(0).Is("CONSTRAINT") && item.At(2).Is("CHECK") {
 			out = append(out, item[3:].String())
 		}
 	}
@@ -128,8 +131,8 @@ func (t *table) constraints() []string {
 // indexes lists the expressions of the skipping indexes.
 func (t *table) indexes() []string {
 	var out []string
-	for _, item := range t.definition.inside().items() {
-		if expression, _, _ := item.cut("TYPE"); item.at(0).is("INDEX") && len(expression) > 2 {
+	for _, item := range t.definition.Inside().Items() {
+		if expression, _, _ := item.Cut("TYPE"); item.At(0).Is("INDEX") && len(expression) > 2 {
 			out = append(out, expression[2:].String())
 		}
 	}
@@ -138,23 +141,23 @@ func (t *table) indexes() []string {
 
 // expires says that a TTL may remove or merge rows, or clear one of these columns.
 func (t *table) expires(names []string) bool {
-	_, rules, _ := t.clauses.cut("TTL")
-	rules, _, _ = rules.cut("SETTINGS")
-	for _, rule := range rules.items() {
-		if _, _, keeps := rule.cut("VOLUME", "DISK", "RECOMPRESS"); !keeps {
+	_, rules, _ := t.clauses.Cut("TTL")
+	rules, _, _ = rules.Cut("SETTINGS")
+	for _, rule := range rules.Items() {
+		if _, _, keeps := rule.Cut("VOLUME", "DISK", "RECOMPRESS"); !keeps {
 			return true
 		}
 	}
-	return slices.ContainsFunc(t.definition.inside().items(), func(item tokens) bool {
-		_, _, clears := item.cut("TTL")
-		return clears && slices.Contains(names, item.at(0).text)
+	return slices.ContainsFunc(t.definition.Inside().Items(), func(item lex.Tokens) bool {
+		_, _, clears := item.Cut("TTL")
+		return clears && slices.Contains(names, item.At(0).Text)
 	})
 }
 
 // spell gives some expressions, and the columns that they rest on.
 func (t *table) spell(expressions []string) string {
 	rules := strings.Join(expressions, "; ")
-	return rules + " on " + list(t.columns.beneath(rules), func(c column) string {
+	return rules + " on " + quote.List(t.columns.beneath(rules), func(c column) string {
 		return strings.TrimSpace(strings.Join([]string{Ident(c.name), c.typ, c.kind, c.expression}, " "))
 	})
 }

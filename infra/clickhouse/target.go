@@ -10,6 +10,9 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler"
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/quote"
 	"sluice/offsets"
 	"sluice/shard"
 )
@@ -18,7 +21,7 @@ import (
 type target struct {
 	*DB
 	// entry holds the DSN's servers, which know the layout.
-	entry replicas
+	entry conn.Replicas
 	// latest is the last survey that succeeded.
 	latest atomic.Pointer[survey]
 
@@ -59,11 +62,11 @@ func (t *target) survey(ctx context.Context) (*survey, error) {
 
 func (t *target) surveyOf(ctx context.Context, l *layout) (*survey, error) {
 	v := &survey{layout: l, readings: make([]*reading, len(l.shards))}
-	err := worst(together(len(l.shards), func(i int) error {
+	err := conn.Worst(conn.Together(len(l.shards), func(i int) error {
 		if err := l.shards[i].compare(ctx); err != nil {
 			return err
 		}
-		return l.shards[i].use(ctx, func(_ *session, r *reading) error {
+		return l.shards[i].use(ctx, func(_ *conn.Session, r *reading) error {
 			v.readings[i] = r
 			return nil
 		})
@@ -73,7 +76,7 @@ func (t *target) surveyOf(ctx context.Context, l *layout) (*survey, error) {
 	}
 	for i, r := range v.readings {
 		if j := slices.IndexFunc(v.readings[:i], func(other *reading) bool { return other.id == r.id }); j >= 0 {
-			return nil, misconfigured("%s and %s are given as different shards, but %s is the same table on both. "+
+			return nil, fault.Misconfigured("%s and %s are given as different shards, but %s is the same table on both. "+
 				"In SLUICE_SHARDS, commas part replicas and semicolons part shards", v.readings[j].address, r.address, r.root.name)
 		}
 	}
@@ -160,7 +163,7 @@ func (t *target) describe(v *survey) (*handler.Table, error) {
 
 // offered is the column as a message may fill it.
 func (sh *shape) offered(c column) coerce.Column {
-	return coerce.Column{Name: c.name, Type: c.typ, HasDefault: c.hasDefault(), Zone: sh.peer.zone}
+	return coerce.Column{Name: c.name, Type: c.typ, HasDefault: c.hasDefault(), Zone: sh.peer.Zone}
 }
 
 // takes says that a message may fill the column as it was described.
@@ -186,7 +189,7 @@ next:
 				continue next
 			}
 			if !r.takes(offered) {
-				return nil, away("the column %s is %s on %s, but %s on %s. Loading goes on once an ALTER has made them alike", c.name,
+				return nil, fault.Away("the column %s is %s on %s, but %s on %s. Loading goes on once an ALTER has made them alike", c.name,
 					strings.TrimSpace(c.typ+" "+c.kind), first.address, strings.TrimSpace(other.typ+" "+other.kind), r.address)
 			}
 		}
@@ -220,14 +223,14 @@ func (t *target) AddColumns(ctx context.Context, added []coerce.Column) error {
 		return err
 	}
 	if v.readings[0].transform != nil {
-		return misconfigured("columns cannot be added for new fields under SLUICE_TRANSFORM or SLUICE_INPUT_COLUMNS: turn one of the two off")
+		return fault.Misconfigured("columns cannot be added for new fields under SLUICE_TRANSFORM or SLUICE_INPUT_COLUMNS: turn one of the two off")
 	}
-	alter := func(s *session, name tableName) error {
-		err := s.exec(ctx, query{sql: "ALTER TABLE " + name.sql() + " " + list(added, func(c coerce.Column) string {
+	alter := func(s *conn.Session, name quote.Table) error {
+		err := s.Exec(ctx, conn.Query{SQL: "ALTER TABLE " + name.SQL() + " " + quote.List(added, func(c coerce.Column) string {
 			return "ADD COLUMN IF NOT EXISTS " + Ident(c.Name) + " " + c.Type
 		})})
-		if rejected(err) {
-			return misconfigured("adding columns to %s, which needs the grant ALTER ADD COLUMN: %w", name, err)
+		if fault.Rejected(err) {
+			return fault.Misconfigured("adding columns to %s, which needs the grant ALTER ADD COLUMN: %w", name, err)
 		}
 		return err
 	}
@@ -237,21 +240,21 @@ func (t *target) AddColumns(ctx context.Context, added []coerce.Column) error {
 			return err
 		}
 	}
-	return worst(together(len(v.shards), func(i int) error {
-		return v.shards[i].use(ctx, func(s *session, r *reading) error { return alter(s, r.root.name) })
+	return conn.Worst(conn.Together(len(v.shards), func(i int) error {
+		return v.shards[i].use(ctx, func(s *conn.Session, r *reading) error { return alter(s, r.root.name) })
 	}))
 }
 
 // alterDistributed alters the Distributed table on each server that has it and answers.
-func (t *target) alterDistributed(ctx context.Context, v *survey, alter func(*session, tableName) error) error {
+func (t *target) alterDistributed(ctx context.Context, v *survey, alter func(*conn.Session, quote.Table) error) error {
 	all := slices.Clone(t.entry)
 	for _, l := range v.shards {
 		all = append(all, l.replicas...)
 	}
 	name := t.cfg.target()
-	return unlessSomeAnswered(all.visit(ctx, func(_ int, s *session) error {
+	return conn.UnlessSomeAnswered(all.Visit(ctx, func(_ int, s *conn.Session) error {
 		var exists uint8
-		if err := s.scan(ctx, "EXISTS TABLE "+name.sql(), &exists); err != nil || exists == 0 {
+		if err := s.Scan(ctx, "EXISTS TABLE "+name.SQL(), &exists); err != nil || exists == 0 {
 			return err
 		}
 		return alter(s, name)

@@ -7,40 +7,46 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/fault"
+	"sluice/infra/clickhouse/internal/lex"
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 )
 
 // transform is SLUICE_TRANSFORM, as one server understands it.
 type transform struct {
-	sql             tokens
+	sql             lex.Tokens
 	inputs, outputs columns
 	// macros holds the SQL functions that users have defined, which it may call.
 	macros map[string]string
 }
 
 // transformSQL is the transform without a closing semicolon or comment.
-func (c Config) transformSQL() tokens {
-	sql := lex(c.Transform)
-	for len(sql) > 0 && sql[len(sql)-1].is(";") {
+func (c Config) transformSQL() lex.Tokens {
+	sql := lex.Split(c.Transform)
+	for len(sql) > 0 && sql[len(sql)-1].Is(";") {
 		sql = sql[:len(sql)-1]
 	}
 	if c.Transform == "" {
-		return lex("SELECT * FROM input")
+		return lex.Split("SELECT * FROM input")
 	}
 	return sql
 }
 
 // checkTransform refuses what could not be a subquery that reads the batch once.
-func checkTransform(sql tokens) error {
+func checkTransform(sql lex.Tokens) error {
 	reads := 0
 	for i, t := range sql {
-		if t.isName() && t.text == "input" && sql.at(i-1).is("FROM", "JOIN", "IN") {
+		if t.IsName() && t.Text == "input" && sql.At(i-1).Is("FROM", "JOIN", "IN") {
 			reads++
 		}
 	}
-	switch last := sql.at(len(sql) - 1); {
-	case !sql.at(0).is("SELECT", "WITH", "FROM", "(") || slices.ContainsFunc(sql, func(t token) bool { return t.is(";") }):
+	switch last := sql.At(len(sql) - 1); {
+	case !sql.At(0).Is("SELECT", "WITH", "FROM", "(") || slices.ContainsFunc(sql, func(t lex.Token) bool { return t.Is(";") }):
 		return errors.New("SLUICE_TRANSFORM must be one SELECT … FROM input")
-	case last.depth != 0 || last.is("(", "[") || slices.ContainsFunc(sql, func(t token) bool { return t.depth < 0 || t.is("'", "`", `"`) }):
+	case last.Depth != 0 || last.Is("(", "[") || slices.ContainsFunc(sql, func(t lex.Token) bool { return t.Depth < 0 || t.Is("'", "`", `"`) }):
 		return errors.New("SLUICE_TRANSFORM has a bracket or a quote that is not matched")
 	case reads == 0:
 		return errors.New("SLUICE_TRANSFORM must read the messages with FROM input")
@@ -50,16 +56,16 @@ func checkTransform(sql tokens) error {
 	return nil
 }
 
-func readTransform(ctx context.Context, s *session, cfg Config, root *table) (*transform, error) {
+func readTransform(ctx context.Context, s *conn.Session, cfg Config, root *table) (*transform, error) {
 	tr := &transform{sql: cfg.transformSQL(), inputs: root.columns, macros: map[string]string{}}
 	var err error
-	if structure := strings.TrimRight(lex(cfg.InputColumns).String(), ","); structure != "" {
-		if tr.inputs, err = s.describe(ctx, "SLUICE_INPUT_COLUMNS", "null("+Literal(structure)+")"); err != nil {
+	if structure := strings.TrimRight(lex.Split(cfg.InputColumns).String(), ","); structure != "" {
+		if tr.inputs, err = describeColumns(ctx, s, cfg, "SLUICE_INPUT_COLUMNS", "null("+Literal(structure)+")"); err != nil {
 			return nil, err
 		}
 	}
-	empty := "SELECT * FROM null(" + Literal(list(tr.visible(), func(c column) string { return Ident(c.name) + " " + c.typ })) + ")"
-	if tr.outputs, err = s.describe(ctx, "SLUICE_TRANSFORM", "(WITH input AS ("+empty+") SELECT * FROM ("+tr.sql.String()+"))"); err != nil {
+	empty := "SELECT * FROM null(" + Literal(quote.List(tr.visible(), func(c column) string { return Ident(c.name) + " " + c.typ })) + ")"
+	if tr.outputs, err = describeColumns(ctx, s, cfg, "SLUICE_TRANSFORM", "(WITH input AS ("+empty+") SELECT * FROM ("+tr.sql.String()+"))"); err != nil {
 		return nil, err
 	}
 	if err := tr.match(root); err != nil {
@@ -67,10 +73,10 @@ func readTransform(ctx context.Context, s *session, cfg Config, root *table) (*t
 	}
 	// This finds an output that cannot be cast to its column's type at all.
 	targets := tr.targets(root)
-	if _, err := s.describe(ctx, "SLUICE_TRANSFORM", "("+tr.query(quotedNames(targets), empty, root, targets)+")"); err != nil {
+	if _, err := describeColumns(ctx, s, cfg, "SLUICE_TRANSFORM", "("+tr.query(quotedNames(targets), empty, root, targets)+")"); err != nil {
 		return nil, err
 	}
-	return tr, s.query(ctx, query{sql: "SELECT name, create_query FROM system.functions WHERE create_query != ''"}, func(row Row) error {
+	return tr, s.Query(ctx, conn.Query{SQL: "SELECT name, create_query FROM system.functions WHERE create_query != ''"}, func(row conn.Row) error {
 		var name, definition string
 		err := row.Scan(&name, &definition)
 		tr.macros[name] = definition
@@ -78,19 +84,19 @@ func readTransform(ctx context.Context, s *session, cfg Config, root *table) (*t
 	})
 }
 
-// describe gives the columns of a table expression that comes from a setting.
-func (s *session) describe(ctx context.Context, setting, expression string) (columns, error) {
+// describeColumns gives the columns of a table expression that comes from a setting.
+func describeColumns(ctx context.Context, s *conn.Session, cfg Config, setting, expression string) (columns, error) {
 	var out columns
-	q := query{sql: "DESCRIBE " + expression, settings: computed(), forced: s.dialer.cfg.Settings}
-	err := s.query(ctx, q, func(row Row) error {
+	q := conn.Query{SQL: "DESCRIBE " + expression, Settings: settings.Computed(), Forced: cfg.Settings}
+	err := s.Query(ctx, q, func(row conn.Row) error {
 		var c column
 		var unused string
 		err := row.Scan(&c.name, &c.typ, &c.kind, &c.expression, &unused, &unused, &unused)
 		out = append(out, c)
 		return err
 	})
-	if rejected(err) {
-		return nil, misconfigured("%s does not work: %w", setting, err)
+	if fault.Rejected(err) {
+		return nil, fault.Misconfigured("%s does not work: %w", setting, err)
 	}
 	return out, err
 }
@@ -107,7 +113,7 @@ func (tr *transform) match(root *table) error {
 		}
 	}
 	if len(errs) > 0 {
-		return misconfigured("%w", errors.Join(errs...))
+		return fault.Misconfigured("%w", errors.Join(errs...))
 	}
 	return nil
 }
@@ -170,13 +176,13 @@ func narrow(expression, typ string) string {
 func (tr *transform) passes(name string) bool {
 	_, in := tr.inputs.find(name)
 	_, out := tr.outputs.find(name)
-	expression, renamed := tr.sql.aliases()[name]
-	return in && out && (!renamed || len(expression) == 1 && expression[0].text == name)
+	expression, renamed := tr.sql.Aliases()[name]
+	return in && out && (!renamed || len(expression) == 1 && expression[0].Text == name)
 }
 
 // placement spells the transform without its layout and comments, and the input
 // columns that it names.
 func (tr *transform) placement() string {
-	return list(tr.sql, func(t token) string { return fmt.Sprintf("%d%q", t.quote, t.text) }) + " on " +
-		list(tr.inputs.beneath(tr.sql.String()), func(c column) string { return c.name + " " + c.typ + " " + c.expression })
+	return quote.List(tr.sql, func(t lex.Token) string { return fmt.Sprintf("%d%q", t.Quote, t.Text) }) + " on " +
+		quote.List(tr.inputs.beneath(tr.sql.String()), func(c column) string { return c.name + " " + c.typ + " " + c.expression })
 }

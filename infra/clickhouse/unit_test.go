@@ -1,18 +1,15 @@
 package clickhouse
 
 import (
-	"context"
-	"errors"
-	"io"
-	"net"
 	"strings"
 	"testing"
 
-	"github.com/ClickHouse/ch-go"
-	chgo "github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/require"
 
-	"sluice/handler"
+	"sluice/infra/clickhouse/internal/conn"
+	"sluice/infra/clickhouse/internal/lex"
+	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 )
 
 func TestTarget(t *testing.T) {
@@ -63,79 +60,21 @@ func TestWrongSettings(t *testing.T) {
 	}.Validate())
 }
 
-func TestCompressionFollowsTheLink(t *testing.T) {
-	for _, c := range []struct {
-		setting   Compression
-		query, ip string
-		want      ch.Compression
-	}{
-		{CompressAuto, "", "127.0.0.1", ch.CompressionDisabled},
-		{CompressAuto, "", "10.1.2.3", ch.CompressionDisabled},
-		{CompressAuto, "", "203.0.113.1", ch.CompressionLZ4},
-		{CompressAuto, "?compress=zstd", "127.0.0.1", ch.CompressionZSTD},
-		{CompressLZ4, "?compress=zstd", "127.0.0.1", ch.CompressionLZ4},
-		{CompressNone, "", "203.0.113.1", ch.CompressionDisabled},
-	} {
-		cfg := Config{DSN: "clickhouse://h" + c.query, Compression: c.setting}
-		options, err := cfg.options()
-		require.NoError(t, err)
-		require.Equal(t, c.want, (&dialer{cfg, options}).compression(&net.TCPAddr{IP: net.ParseIP(c.ip)}), "%+v", c)
-	}
-}
-
-func TestErrorsOfAnInsert(t *testing.T) {
-	kind := func(err error) string {
-		refused, isRefused := errors.AsType[*handler.RefusedError](err)
-		_, isConfig := errors.AsType[*handler.ConfigError](err)
-		switch {
-		case isRefused && refused.Heavy:
-			return "heavy"
-		case isRefused:
-			return "refused"
-		case isConfig:
-			return "config"
-		case isAway(err):
-			return "away"
-		}
-		return "plain"
-	}
-	sent := func(code int32, message string) error { return &chgo.Exception{Code: code, Message: message} }
-	for err, want := range map[error]string{
-		io.EOF: "away",
-		sent(252, "Too many parts (3001 with average size of 1 KiB)"):    "away",
-		sent(252, "Too many partitions for single INSERT block"):         "heavy",
-		sent(241, "(total) memory limit exceeded"):                       "away",
-		sent(241, "Query memory limit exceeded"):                         "heavy",
-		sent(241, "Memory limit (for query) exceeded"):                   "heavy",
-		sent(243, "Cannot reserve 1.00 MiB, not enough space"):           "away",
-		sent(319, "Unknown status of part"):                              "away",
-		sent(497, "Not enough privileges"):                               "config",
-		sent(49, "Logical error"):                                        "plain",
-		&ch.Exception{Code: 159, Message: "Timeout exceeded"}:            "heavy",
-		&ch.Exception{Code: 469, Message: "Constraint `c` is violated."}: "refused",
-	} {
-		require.Equal(t, want, kind(blameRows(classify(t.Context(), "a:9000", err))), "%v", err)
-	}
-	canceled, cancel := context.WithCancel(t.Context())
-	cancel()
-	require.Equal(t, context.Canceled, classify(canceled, "a:9000", io.EOF))
-}
-
 func TestSettingsThatAServerLacksAreNotSent(t *testing.T) {
-	old := peer{version: "24.8.14.39", settings: map[string]setting{"insert_deduplicate": {}, "max_threads": {locked: true}}}
-	require.Equal(t, settings{"insert_deduplicate": "1"}, old.accepted(tokened("t").with(oneBlock())))
-	require.False(t, old.before(24, 8))
-	require.True(t, old.before(24, 10))
+	old := conn.Peer{Version: "24.8.14.39", Settings: map[string]conn.Setting{"insert_deduplicate": {}, "max_threads": {Locked: true}}}
+	require.Equal(t, settings.Set{"insert_deduplicate": "1"}, old.Accepted(settings.Tokened("t").With(settings.OneBlock())))
+	require.False(t, old.Before(24, 8))
+	require.True(t, old.Before(24, 10))
 
 	r := &report{}
-	(&shape{peer: peer{version: "24.3.1.1"}}).checkVersion(r)
+	(&shape{peer: conn.Peer{Version: "24.3.1.1"}}).checkVersion(r)
 	require.ErrorContains(t, refusal(r.findings), "upgrade it to 24.8")
 }
 
 func TestWindowOfAReplicatedTable(t *testing.T) {
 	for w, want := range map[window]Level{{100, 604800}: Unsafe, {1000, 60}: Unsafe, {10000, 3600}: Warning, {1000, 604800}: OK} {
 		r := &report{}
-		(&table{name: tableName{"db", "t"}, replication: replication{group: "g"}, window: w}).checkWindow(r)
+		(&table{name: quote.Table{Database: "db", Name: "t"}, replication: replication{group: "g"}, window: w}).checkWindow(r)
 		require.Equal(t, want, r.findings[0].Level, "%v", w)
 		if want != OK {
 			require.Equal(t, "ALTER TABLE db.t MODIFY SETTING replicated_deduplication_window = 10000, replicated_deduplication_window_seconds = 604800", r.findings[0].SQL)
@@ -150,14 +89,14 @@ func FuzzLex(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, quoted := range []string{Ident(text), Literal(text)} {
-			got := lex(quoted)
+			got := lex.Split(quoted)
 			require.Len(t, got, 1)
-			require.Equal(t, text, got[0].text)
+			require.Equal(t, text, got[0].Text)
 		}
-		sql := lex(text)
+		sql := lex.Split(text)
 		require.Contains(t, text, strings.TrimSpace(sql.String()))
 		defined := &table{definition: sql, clauses: sql}
-		_, _, _, _ = defined.destination(), defined.constraints(), defined.expires(sql.names()), checkTransform(sql)
+		_, _, _, _ = defined.destination(), defined.constraints(), defined.expires(sql.Names()), checkTransform(sql)
 		drift{}.across(sql, "")
 	})
 }

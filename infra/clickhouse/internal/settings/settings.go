@@ -1,4 +1,5 @@
-package clickhouse
+// Package settings holds the ClickHouse settings that sluice sends, in groups by their purpose.
+package settings
 
 import (
 	"errors"
@@ -8,14 +9,16 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"sluice/infra/clickhouse/internal/quote"
 )
 
-// settings are a query's ClickHouse settings, by name.
-type settings map[string]string
+// Set holds a query's ClickHouse settings, by name.
+type Set map[string]string
 
-// with returns the settings overlaid by others.
-func (s settings) with(others ...settings) settings {
-	out := make(settings, len(s))
+// With returns the settings overlaid by others.
+func (s Set) With(others ...Set) Set {
+	out := make(Set, len(s))
 	maps.Copy(out, s)
 	for _, other := range others {
 		maps.Copy(out, other)
@@ -23,13 +26,13 @@ func (s settings) with(others ...settings) settings {
 	return out
 }
 
-// fresh keeps a user's profile from serving an old result, or part of one. Every
+// Fresh keeps a user's profile from serving an old result, or part of one. Every
 // server knows these, so they can be sent before it was asked which it knows.
-func fresh() settings { return settings{"use_query_cache": "0", "limit": "0", "offset": "0"} }
+func Fresh() Set { return Set{"use_query_cache": "0", "limit": "0", "offset": "0"} }
 
-// exact keeps a user's profile from changing what a statement does.
-func exact() settings {
-	return fresh().with(settings{
+// Exact keeps a user's profile from changing what a statement does.
+func Exact() Set {
+	return Fresh().With(Set{
 		"timeout_overflow_mode":  "throw",
 		"read_overflow_mode":     "throw",
 		"result_overflow_mode":   "throw",
@@ -48,16 +51,16 @@ func exact() settings {
 	})
 }
 
-// light suits the small queries that sluice makes for itself.
-func light() settings {
-	return settings{"max_threads": "1", "use_query_condition_cache": "0", "final": "0", "print_pretty_type_names": "0"}
+// Light suits the small queries that sluice makes for itself.
+func Light() Set {
+	return Set{"max_threads": "1", "use_query_condition_cache": "0", "final": "0", "print_pretty_type_names": "0"}
 }
 
-// oneBlock makes the same rows reach each table as one block on every try: the
+// OneBlock makes the same rows reach each table as one block on every try: the
 // number of a block is part of its token.
-func oneBlock() settings {
+func OneBlock() Set {
 	const never = "1000000000000"
-	return settings{
+	return Set{
 		"max_threads":                                        "1",
 		"max_insert_threads":                                 "1",
 		"min_insert_block_size_rows":                         never,
@@ -69,9 +72,9 @@ func oneBlock() settings {
 	}
 }
 
-// tokened makes a token hold in the table and in its views' targets.
-func tokened(token string) settings {
-	return settings{
+// Tokened makes a token hold in the table and in its views' targets.
+func Tokened(token string) Set {
+	return Set{
 		"insert_deduplication_token": token,
 		"insert_deduplicate":         "1",
 		"deduplicate_insert":         "enable",
@@ -83,9 +86,9 @@ func tokened(token string) settings {
 	}
 }
 
-// untokened keeps a table from dropping a block because it saw an equal one.
-func untokened() settings {
-	return settings{
+// Untokened keeps a table from dropping a block because it saw an equal one.
+func Untokened() Set {
+	return Set{
 		"insert_deduplication_token": "",
 		"insert_deduplicate":         "0",
 		"deduplicate_insert":         "disable",
@@ -93,19 +96,19 @@ func untokened() settings {
 	}
 }
 
-// fenced has the server end an insert that stays open for longer than the deadline.
-func fenced(deadline time.Duration) settings {
+// Fenced has the server end an insert that stays open for longer than the deadline.
+func Fenced(deadline time.Duration) Set {
 	// receive_timeout counts whole seconds, and 0 would turn it off.
-	return settings{
-		"max_execution_time":  seconds(deadline),
-		"receive_timeout":     seconds(max(time.Second, deadline.Truncate(time.Second))),
+	return Set{
+		"max_execution_time":  Seconds(deadline),
+		"receive_timeout":     Seconds(max(time.Second, deadline.Truncate(time.Second))),
 		"send_profile_events": "1",
 	}
 }
 
-// computed suits the SELECT that casts, transforms and fills in defaults.
-func computed() settings {
-	return settings{
+// Computed suits the SELECT that casts, transforms and fills in defaults.
+func Computed() Set {
+	return Set{
 		"enable_global_with_statement": "1",
 		"prefer_column_name_to_alias":  "0",
 		"insert_null_as_default":       "1",
@@ -114,10 +117,10 @@ func computed() settings {
 	}
 }
 
-// lenient lifts limits that would refuse a batch, or a type that the table already
+// Lenient lifts limits that would refuse a batch, or a type that the table already
 // has. A user's own setting wins over these.
-func lenient() settings {
-	return settings{
+func Lenient() Set {
+	return Set{
 		"max_partitions_per_insert_block":        "0",
 		"max_query_size":                         "268435456",
 		"allow_suspicious_low_cardinality_types": "1",
@@ -130,10 +133,10 @@ func lenient() settings {
 	}
 }
 
-// strict keeps the server from changing a value without a word. A user's own
+// Strict keeps the server from changing a value without a word. A user's own
 // setting wins over these.
-func strict() settings {
-	return settings{
+func Strict() Set {
+	return Set{
 		"date_time_overflow_behavior": "throw",
 		// In a JSON column, the text "2031-02-30" would become the date 2031-03-02.
 		"input_format_try_infer_dates":     "0",
@@ -141,20 +144,21 @@ func strict() settings {
 	}
 }
 
-// occasional names the other settings that are sent, or looked at, somewhere.
-func occasional() settings {
-	return settings{
+// Occasional names the other settings that are sent, or looked at, somewhere.
+func Occasional() Set {
+	return Set{
 		"insert_quorum": "", "insert_quorum_parallel": "", "select_sequential_consistency": "", "cloud_mode": "",
 		"distributed_ddl_output_mode": "", "distributed_ddl_task_timeout": "", "max_block_size": "", "skip_unavailable_shards": "",
 	}
 }
 
-func seconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) }
+// Seconds spells a duration as the value of a setting.
+func Seconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) }
 
-// pinned are the settings of an insert that no user may change. The values of
+// Pinned are the settings of an insert that no user may change. The values of
 // those that vary from one insert to the next are empty.
-func pinned() settings {
-	return exact().with(oneBlock(), tokened(""), computed(), settings{
+func Pinned() Set {
+	return Exact().With(OneBlock(), Tokened(""), Computed(), Set{
 		"max_execution_time": "", "receive_timeout": "", "send_profile_events": "1",
 		// An alias, and the settings that would hide rows or read them as something else.
 		"enable_parallel_replicas": "0", "additional_result_filter": "", "additional_table_filters": "",
@@ -162,16 +166,16 @@ func pinned() settings {
 	})
 }
 
-// checkSettings refuses each setting that would break the promise. In its errors
+// Check refuses each setting that would break the promise. In its errors
 // the setting's name follows the prefix.
-func checkSettings(prefix string, given settings) error {
+func Check(prefix string, given Set) error {
 	var errs []error
-	fixed := pinned()
+	fixed := Pinned()
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		lower := strings.ToLower(name)
 		value := strings.NewReplacer("true", "1", "false", "0").Replace(strings.ToLower(given[name]))
 		switch want, isPinned := fixed[lower]; {
-		case !plainName.MatchString(name):
+		case !quote.PlainName.MatchString(name):
 			errs = append(errs, fmt.Errorf("%s%q is not the name of a setting", prefix, name))
 		case lower == "max_execution_time" || lower == "receive_timeout":
 			errs = append(errs, fmt.Errorf("%s%s would move the insert's deadline: set SLUICE_INSERT_DEADLINE instead", prefix, name))
@@ -182,9 +186,9 @@ func checkSettings(prefix string, given settings) error {
 	return errors.Join(errs...)
 }
 
-// lowered returns the settings with their names as the server spells them.
-func (s settings) lowered() settings {
-	out := make(settings, len(s))
+// Lowered returns the settings with their names as the server spells them.
+func (s Set) Lowered() Set {
+	out := make(Set, len(s))
 	for name, value := range s {
 		out[strings.ToLower(name)] = value
 	}

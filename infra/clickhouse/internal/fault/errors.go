@@ -1,4 +1,5 @@
-package clickhouse
+// Package fault sorts a server's and a driver's errors into those that the ports tell apart.
+package fault
 
 import (
 	"context"
@@ -14,19 +15,19 @@ import (
 	"sluice/handler"
 )
 
-// exception is an error that a server sent.
-type exception struct {
+// Exception is an error that a server sent.
+type Exception struct {
 	code    proto.Error
 	message string
 	address string
 }
 
-func (e *exception) Error() string {
+func (e *Exception) Error() string {
 	return fmt.Sprintf("%s (ClickHouse at %s, code %d)", e.message, e.address, e.code)
 }
 
 // passing says that waiting may cure the error.
-func (e *exception) passing() bool {
+func (e *Exception) passing() bool {
 	switch e.code {
 	case proto.ErrTimeoutExceeded, proto.ErrQueryWithSameIDIsAlreadyRunning, proto.ErrMemoryLimitExceeded, proto.ErrTooManyParts,
 		// A connection, ours or the server's.
@@ -52,7 +53,7 @@ func (e *exception) passing() bool {
 }
 
 // login says that the server does not let the user in.
-func (e *exception) login() bool {
+func (e *Exception) login() bool {
 	return slices.Contains([]proto.Error{
 		proto.ErrUnknownUser, proto.ErrWrongPassword, proto.ErrRequiredPassword,
 		proto.ErrIPAddressNotAllowed, proto.ErrAuthenticationFailed, proto.ErrUserExpired,
@@ -60,7 +61,7 @@ func (e *exception) login() bool {
 }
 
 // misconfigured says that a grant, a setting or a name is wrong.
-func (e *exception) misconfigured() bool {
+func (e *Exception) misconfigured() bool {
 	return e.login() || slices.Contains([]proto.Error{
 		proto.ErrUnknownTable, proto.ErrUnknownDatabase, proto.ErrAccessDenied, proto.ErrUnknownSetting, proto.ErrReadonly,
 		proto.ErrDatabaseAccessDenied, proto.ErrQueryIsProhibited, proto.ErrSettingConstraintViolation, proto.ErrClusterDoesntExist,
@@ -68,7 +69,7 @@ func (e *exception) misconfigured() bool {
 }
 
 // heavy says that the batch was too large, or took too long.
-func (e *exception) heavy() bool {
+func (e *Exception) heavy() bool {
 	switch e.code {
 	case proto.ErrMemoryLimitExceeded:
 		// The limit for the whole server, or for the user, is reached by others too.
@@ -82,36 +83,36 @@ func (e *exception) heavy() bool {
 	}, e.code)
 }
 
-// classify marks a driver's error as the ports require.
-func classify(ctx context.Context, address string, err error) error {
-	e := exceptionIn(address, err)
+// Classify marks a driver's error as the ports require.
+func Classify(ctx context.Context, address string, err error) error {
+	e := In(address, err)
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(ctx.Err(), context.Canceled):
 		return ctx.Err()
 	case e == nil && ctx.Err() != nil:
-		return away("%s did not answer in time: %w", address, ctx.Err())
+		return Away("%s did not answer in time: %w", address, ctx.Err())
 	case e == nil:
-		return away("%s: %w", address, err)
+		return Away("%s: %w", address, err)
 	case e.passing():
-		return away("%w", e)
+		return Away("%w", e)
 	case e.login():
-		return misconfigured("ClickHouse at %s refused the login (code %d): the user is unknown, its password or certificate is wrong, "+
+		return Misconfigured("ClickHouse at %s refused the login (code %d): the user is unknown, its password or certificate is wrong, "+
 			"or it may not connect from here. Check SLUICE_CLICKHOUSE_DSN and SLUICE_CLICKHOUSE_PASSWORD", address, e.code)
 	case e.code == proto.ErrAccessDenied:
-		return misconfigured("%w. To list the grants that are missing, run: sluice doctor", e)
+		return Misconfigured("%w. To list the grants that are missing, run: sluice doctor", e)
 	case e.code == proto.ErrUnknownDatabase:
-		return misconfigured("%w. Create the database, or correct its name in SLUICE_CLICKHOUSE_DSN, SLUICE_TABLE or SLUICE_STATE_DATABASE", e)
+		return Misconfigured("%w. Create the database, or correct its name in SLUICE_CLICKHOUSE_DSN, SLUICE_TABLE or SLUICE_STATE_DATABASE", e)
 	case e.misconfigured():
-		return misconfigured("%w", e)
+		return Misconfigured("%w", e)
 	}
 	return e
 }
 
-// blameRows marks the classified error of a statement that was given rows.
-func blameRows(err error) error {
-	e, sent := errors.AsType[*exception](err)
+// BlameRows marks the classified error of a statement that was given rows.
+func BlameRows(err error) error {
+	e, sent := errors.AsType[*Exception](err)
 	switch {
 	case !sent:
 		return err
@@ -123,13 +124,13 @@ func blameRows(err error) error {
 	return &handler.RefusedError{Err: e}
 }
 
-// exceptionIn finds the server's error in either driver's.
-func exceptionIn(address string, err error) *exception {
+// In finds the server's error in either driver's.
+func In(address string, err error) *Exception {
 	if e, ok := errors.AsType[*chgo.Exception](err); ok {
-		return &exception{proto.Error(e.Code), oneLine(e.Message), address}
+		return &Exception{proto.Error(e.Code), oneLine(e.Message), address}
 	}
 	if e, ok := ch.AsException(err); ok {
-		return &exception{e.Code, oneLine(e.Message), address}
+		return &Exception{e.Code, oneLine(e.Message), address}
 	}
 	return nil
 }
@@ -147,40 +148,51 @@ func oneLine(message string) string {
 	return strings.TrimSuffix(strings.Join(strings.Fields(strings.ToValidUTF8(message, "?")), " "), ".")
 }
 
-func away(format string, args ...any) error {
+// Away makes an error that waiting may cure.
+func Away(format string, args ...any) error {
 	return &handler.AwayError{Service: "clickhouse", Err: fmt.Errorf(format, args...)}
 }
 
-func misconfigured(format string, args ...any) error {
+// Misconfigured makes an error that a person must cure, in a setting or on the server.
+func Misconfigured(format string, args ...any) error {
 	return &handler.ConfigError{Err: fmt.Errorf(format, args...)}
 }
 
-func isAway(err error) bool {
+// IsAway says that waiting may cure the error.
+func IsAway(err error) bool {
 	_, ok := errors.AsType[*handler.AwayError](err)
 	return ok
 }
 
-func hasCode(err error, codes ...proto.Error) bool {
-	e, ok := errors.AsType[*exception](err)
+// HasCode says that a server sent the error, with one of these codes.
+func HasCode(err error, codes ...proto.Error) bool {
+	e, ok := errors.AsType[*Exception](err)
 	return ok && slices.Contains(codes, e.code)
 }
 
-// rejected says that a server answered, and will answer the same next time.
-func rejected(err error) bool {
-	e, ok := errors.AsType[*exception](err)
+// Rejected says that a server answered, and will answer the same next time.
+func Rejected(err error) bool {
+	e, ok := errors.AsType[*Exception](err)
 	return ok && !e.passing()
 }
 
-// callersError carries the error of a caller's own function, such as a fence's
+// Callers carries the error of a caller's own function, such as a fence's
 // check. It does not unwrap, since that error says nothing about this server.
-type callersError struct{ cause error }
+type Callers struct{ Cause error }
 
-func (e callersError) Error() string { return e.cause.Error() }
+func (e Callers) Error() string { return e.Cause.Error() }
 
-// callerError gives a caller's own error back as it was, and leaves others alone.
-func callerError(err error) error {
-	if e, ok := errors.AsType[callersError](err); ok {
-		return e.cause
+// OfCaller gives a caller's own error back as it was, and leaves others alone.
+func OfCaller(err error) error {
+	if e, ok := errors.AsType[Callers](err); ok {
+		return e.Cause
 	}
 	return err
 }
+
+// Final marks an error after which no other replica may be tried, because rows
+// have already gone one way or the other.
+type Final struct{ Err error }
+
+func (f Final) Error() string { return f.Err.Error() }
+func (f Final) Unwrap() error { return f.Err }

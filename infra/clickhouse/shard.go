@@ -11,6 +11,7 @@ import (
 	"sluice/offsets"
 
 	"github.com/ClickHouse/ch-go/proto"
+	"github.com/sethvargo/go-retry"
 
 	"sluice/infra/clickhouse/internal/conn"
 	"sluice/infra/clickhouse/internal/fault"
@@ -97,7 +98,7 @@ func (l *localTable) read(ctx context.Context, s *conn.Session) (*reading, error
 		}
 	}
 	// The shape takes several queries, and an ALTER may fall between them.
-	for range 3 {
+	return retry.DoValue(context.WithoutCancel(ctx), retry.WithMaxRetries(2, retry.NewConstant(time.Millisecond)), func(context.Context) (*reading, error) {
 		sh, err := l.target.readShape(ctx, s, l.name)
 		if err != nil {
 			return nil, err
@@ -106,12 +107,12 @@ func (l *localTable) read(ctx context.Context, s *conn.Session) (*reading, error
 		if err != nil {
 			return nil, err
 		}
-		if r != nil {
-			l.keep(s.Address, r)
-			return r, nil
+		if r == nil {
+			return nil, retry.RetryableError(fault.Away("%s on %s keeps changing", l.name, s.Address))
 		}
-	}
-	return nil, fault.Away("%s on %s keeps changing", l.name, s.Address)
+		l.keep(s.Address, r)
+		return r, nil
+	})
 }
 
 // compare checks, once, that all replicas that answer are the same table.

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sethvargo/go-retry"
+
 	"sluice/infra/clickhouse/internal/fault"
 )
 
@@ -62,16 +64,16 @@ type Server struct {
 	pipes    idle[*Pipe]
 
 	mu sync.Mutex
-	// After a failure, the other replicas go first until restedAt.
-	rest     time.Duration
+	// After failures in a row, the other replicas go first until restedAt.
+	failures uint64
 	restedAt time.Time
 }
 
-// The bounds of a failed replica's rest, which doubles while it keeps failing.
-const (
-	minRest = 2 * time.Second
-	maxRest = 2 * time.Minute
-)
+// rest gives a replica's rest after so many earlier failures.
+var rest = retry.WithCappedDuration(2*time.Minute, retry.NewExponential(2*time.Second))
+
+// atOnce paces tries that wait for nothing but another goroutine.
+var atOnce = retry.NewConstant(100 * time.Microsecond)
 
 func (srv *Server) hangUp() {
 	srv.sessions.drain()
@@ -83,11 +85,11 @@ func (srv *Server) note(err error) {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
 	if !fault.IsAway(err) {
-		srv.rest, srv.restedAt = 0, time.Time{}
+		srv.failures, srv.restedAt = 0, time.Time{}
 		return
 	}
-	srv.rest = min(max(2*srv.rest, minRest), maxRest)
-	srv.restedAt = time.Now().Add(srv.rest)
+	wait, _ := rest(srv.failures)
+	srv.failures, srv.restedAt = srv.failures+1, time.Now().Add(wait)
 	if _, answered := errors.AsType[*fault.Exception](err); !answered {
 		srv.hangUp()
 	}
@@ -102,20 +104,23 @@ func (srv *Server) resting(now time.Time) time.Duration {
 
 // Use lends a session to work, which runs again if a kept one turns out closed.
 func (srv *Server) Use(ctx context.Context, work func(*Session) error) error {
-	for {
+	// The end of ctx is left to the session, which classifies it.
+	return retry.Do(context.WithoutCancel(ctx), atOnce, func(context.Context) (err error) {
 		s, kept := srv.sessions.take()
 		if !kept {
-			var err error
-			if s, err = srv.connect(ctx); err != nil {
-				return err
-			}
+			s, err = srv.connect(ctx)
 		}
-		err := work(s)
-		srv.sessions.put(s, s.alive() && !srv.closed.Load())
-		if _, last := errors.AsType[fault.Final](err); last || !kept || !errors.Is(err, errRedial) {
+		if err != nil {
 			return err
 		}
-	}
+		err = work(s)
+		srv.sessions.put(s, s.alive() && !srv.closed.Load())
+		_, last := errors.AsType[fault.Final](err)
+		if kept && !last && errors.Is(err, errRedial) {
+			return retry.RetryableError(err)
+		}
+		return err
+	})
 }
 
 // idle holds connections between calls.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	chgo "github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/sethvargo/go-retry"
 
 	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/quote"
@@ -164,12 +165,14 @@ func (s *Session) watch(ctx context.Context, limit time.Duration, call func(cont
 	defer timer.Stop()
 	defer context.AfterFunc(ctx, func() { _ = s.raw.Close() })()
 
-	err := call(context.WithoutCancel(ctx), timer)
-	// The driver hands out a result's last row just before it takes the connection back.
-	for errors.Is(err, errRedial) && s.alive() {
-		time.Sleep(100 * time.Microsecond)
-		err = call(context.WithoutCancel(ctx), timer)
-	}
+	err := retry.Do(context.WithoutCancel(ctx), atOnce, func(ctx context.Context) error {
+		err := call(ctx, timer)
+		// The driver hands out a result's last row just before it takes the connection back.
+		if errors.Is(err, errRedial) && s.alive() {
+			return retry.RetryableError(err)
+		}
+		return err
+	})
 	if err != nil && silent.Load() {
 		return silence(limit)
 	}

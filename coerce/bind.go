@@ -131,7 +131,7 @@ func element(array *value.Value, index int) *value.Value {
 func (w *worker) gather(n *node, c child, array *value.Value) *value.Value {
 	arena := &w.writer.arena
 	list := arena.List(value.Array)
-	for e := array.First; e != nil; e = e.Next {
+	for e := array.First; e != nil && !arena.Full(); e = e.Next {
 		switch in := w.opened(e); {
 		case in.IsObject():
 			list.Add(w.pick(n, c, in))
@@ -224,7 +224,7 @@ func (w *worker) unknown(path, name string, v *value.Value) {
 		return
 	}
 	w.context.Unknown++
-	if !w.plan.collects {
+	if !w.plan.collects || w.writer.arena.Full() {
 		return
 	}
 	member := w.writer.arena.Copy(v)

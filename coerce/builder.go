@@ -1,10 +1,11 @@
 package coerce
 
 import (
-	"cmp"
+	"context"
 	"errors"
-	"runtime"
-	"sync"
+	"math"
+
+	"sluice/coerce/internal/column"
 )
 
 // Builder collects the rows of one batch. One goroutine uses it at a time.
@@ -16,74 +17,38 @@ type Builder struct {
 	peak int
 }
 
-const (
-	// shareBytes is the least that is worth a goroutine, and the copy of its rows.
-	shareBytes = 128 << 10
-	maxShares  = 8
-	// maxSize keeps the offsets in a column within 32 bits.
-	maxSize = 3 << 30
-)
+// maxSize keeps the offsets in a column within 32 bits.
+const maxSize = 3 << 30
 
-// Add decodes records, on several cores when there are enough of them. A message
+// Add is Take without a bound, which itself fetches whatever is Missing. A message
 // is loaded whole or rejected whole, and rows keep the order of their records.
 //
 // An error is no fault of any message: a schema could not be fetched, say. It
 // wraps the cause, and the builder must be Reset.
 func (b *Builder) Add(records []Record) error {
-	var err error
-	if shares := shares(records); shares > 1 {
-		err = b.spread(records, shares)
-	} else {
-		err = b.main.add(records)
+	for {
+		taken, err := b.Take(records, Bound{math.MaxInt, maxSize})
+		records = records[taken:]
+		missing, ok := errors.AsType[*Missing](err)
+		switch {
+		case err == nil && len(records) > 0:
+			return errors.New("a batch has grown past 3 GiB; lower SLUICE_BATCH_BYTES")
+		case !ok:
+			return err
+		}
+		if err := missing.Fetch(context.Background()); err != nil {
+			return records[0].failed(err)
+		}
 	}
-	if err == nil && b.Size() > maxSize {
-		return errors.New("a batch has grown past 3 GiB; lower SLUICE_BATCH_BYTES")
-	}
-	return err
-}
-
-// shares says on how many goroutines to decode. One core is left for the consumer
-// and the insert, which run meanwhile: with two, spreading would only add a copy.
-func shares(records []Record) int {
-	size := 0
-	for i := range records {
-		size += len(records[i].Value)
-	}
-	if size < 2*shareBytes {
-		return 1
-	}
-	return min(runtime.GOMAXPROCS(0)-1, size/shareBytes, len(records), maxShares)
-}
-
-func (b *Builder) spread(records []Record, shares int) error {
-	for len(b.helpers) < shares-1 {
-		b.helpers = append(b.helpers, newWorker(b.main.plan))
-	}
-	share := func(i int) []Record { return records[i*len(records)/shares : (i+1)*len(records)/shares] }
-	var errs [maxShares]error
-	var running sync.WaitGroup
-	for i, helper := range b.helpers[:shares-1] {
-		running.Go(func() { errs[i+1] = helper.add(share(i + 1)) })
-	}
-	errs[0] = b.main.add(share(0))
-	running.Wait()
-	for _, helper := range b.helpers[:shares-1] {
-		b.main.absorb(helper)
-		helper.reset()
-	}
-	return cmp.Or(errs[:]...)
 }
 
 // Rows is the number of rows so far.
 func (b *Builder) Rows() int { return b.main.block.Rows() }
 
 // Size is the number of bytes that the rows and rejects so far take.
-func (b *Builder) Size() int {
-	used, _ := b.main.block.size()
-	return used + b.main.rejectBytes
-}
+func (b *Builder) Size() int { return b.main.size() }
 
-// Result returns what the records became. It is good until the next Add or Reset.
+// Result returns what the records became. It is good until the next Add, Take or Reset.
 func (b *Builder) Result() Result {
 	w := b.main
 	r := Result{
@@ -91,7 +56,7 @@ func (b *Builder) Result() Result {
 		UnknownFields: w.context.Unknown, NewColumns: w.news.columns(),
 	}
 	for i := range w.slots {
-		if n := w.slots[i].changed; n > 0 {
+		if n := w.slots[i].lost[column.Replaced]; n > 0 {
 			if r.Changed == nil {
 				r.Changed = map[string]int{}
 			}
@@ -118,8 +83,9 @@ func (b *Builder) Reset() {
 type Result struct {
 	Block   *Block
 	Rejects []Reject
-	// Empty counts the messages that held no row, such as tombstones.
-	Empty int
+	// Empty counts the messages that gave no row, such as tombstones. Filtered is
+	// how many of those Options.Match left out.
+	Empty, Filtered int
 	// MultiRow says that some message held several rows.
 	MultiRow bool
 	// UnknownFields counts the fields that matched no column.

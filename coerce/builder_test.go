@@ -111,7 +111,7 @@ func TestLimits(t *testing.T) {
 		nested(MaxDepth), nested(MaxDepth+1), `{"s":[`+strings.Repeat("0,", MaxValues)+"0]}", strings.Repeat(`{"s":1}`, 10_000),
 	)))
 	require.Equal(t, 1, builder.Rows())
-	for i, want := range []string{"nests more than 128 levels", "more than 1048576 values", "holds more than 959 rows"} {
+	for i, want := range []string{"nests more than 128 levels", "more than 1048576 values", "more than 67108864 bytes of columns"} {
 		require.Equal(t, OverLimit, builder.Result().Rejects[i].Cause)
 		require.Contains(t, builder.Result().Rejects[i].Reason, want)
 	}

@@ -131,9 +131,9 @@ func (c *Codec) propose(records []Record, tombstones TombstoneMode) ([]Column, e
 	if err != nil {
 		return nil, err
 	}
-	w := newWorker(p)
-	if err := w.add(records); err != nil {
+	b := Builder{main: newWorker(p)}
+	if err := b.Add(records); err != nil {
 		return nil, err
 	}
-	return w.news.proposal(w.block.Rows()), nil
+	return b.main.news.proposal(b.Rows()), nil
 }

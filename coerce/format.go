@@ -19,7 +19,8 @@ type Decoder interface {
 	// depends on the record alone. It may be called twice for one record.
 	//
 	// A *BadMessage, wrapped or not, rejects the message with all of its rows. Any
-	// other error is no fault of the message, and fails the batch's decoding.
+	// other error is no fault of the message, and stops the decoding before it. A
+	// decoder does no I/O: it returns a *Missing.
 	Decode(record *Record, w *Writer) error
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"sluice/coerce/internal/column"
 	"sluice/coerce/internal/intern"
 	"sluice/coerce/internal/scan"
 	"sluice/coerce/internal/value"
@@ -92,13 +93,13 @@ func (w *worker) syntaxError() error {
 func (w *worker) jsonRow(at int) (next int, err error) {
 	s, arena := &w.scanner, &w.writer.arena
 	if s.Text[at] == '{' && w.plan.direct {
-		changes, unknown := len(w.changes), w.context.Unknown
+		losses, unknown, spent := len(w.losses), w.context.Unknown, w.context.Spent
 		arena.Reset()
 		if next = w.scanRow(at); next != scan.Failed && !w.overtaken {
 			return next, w.finish()
 		}
-		w.block.truncate(w.block.Rows())
-		w.changes, w.context.Unknown = w.changes[:changes], unknown
+		w.dropRows(w.block.Rows())
+		w.losses, w.context.Unknown, w.context.Spent = w.losses[:losses], unknown, spent
 	}
 	arena.Reset()
 	root := arena.New()
@@ -140,9 +141,11 @@ func (w *worker) scanRow(at int) int {
 			switch plain := text[end] == '"'; {
 			case plain && slot.words != nil:
 				slot.words.Add(text[at+1 : end])
+				w.context.Spent += column.EntryBytes + end - at - 1
 				at = end + 1
 			case plain && slot.text != nil:
 				slot.text.Add(text[at+1 : end])
+				w.context.Spent += end - at - 1
 				at = end + 1
 			default:
 				at = w.scanValue(at, slot)

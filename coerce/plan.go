@@ -35,6 +35,8 @@ type plan struct {
 	// width is about the size of an empty row, and copies how often it holds the
 	// record's bytes.
 	width, copies int
+	// mostBytes is the most that one message may add to the columns.
+	mostBytes int
 }
 
 type slotPlan struct {
@@ -45,7 +47,7 @@ type slotPlan struct {
 
 func newPlan(c *Codec, columns []Column) (*plan, error) {
 	p := &plan{codec: c, columns: slices.Clone(columns), root: &node{}, facts: &node{}, collects: c.options.NewColumns}
-	p.slots = make([]slotPlan, len(columns))
+	p.slots, p.width, p.mostBytes = make([]slotPlan, len(columns)), originSize, c.options.mostBytes()
 	var errs []error
 	for i, col := range columns {
 		if err := p.addColumn(i); err != nil {
@@ -86,7 +88,7 @@ func (p *plan) addColumn(i int) (err error) {
 	default:
 		s.source = sourceOf(col.Name)
 	}
-	p.width += s.Width + len(constant)
+	p.width += s.Width
 	if s.source == fromField {
 		p.addField(i, path, mapped)
 		return nil

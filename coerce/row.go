@@ -22,17 +22,17 @@ type slot struct {
 	// twice says that another field, as good, had another value.
 	twice bool
 	// absent is the serial of the last row that gave it no value.
-	absent  uint64
-	changed int
+	absent uint64
+	lost   column.Losses
 }
 
-func newSlot(index int, col column.Column) slot {
-	s := slot{col: col, index: index}
+// use gives the slot its column.
+func (s *slot) use(col column.Column) {
+	s.col, s.words = col, nil
 	s.text, _ = col.(*column.String)
 	if words, ok := col.(*column.Dictionary); ok && words.IsText() {
 		s.words = words
 	}
-	return s
 }
 
 // rowState is the row in hand.
@@ -52,6 +52,9 @@ type rowState struct {
 
 // row implements sink.
 func (w *worker) row(root *value.Value) error {
+	if err := w.countValues(w.writer.arena.Used()); err != nil {
+		return err
+	}
 	var event *value.Value
 	if root != nil && w.plan.codec.options.Envelope != NoEnvelope {
 		var err error
@@ -71,6 +74,7 @@ func (w *worker) row(root *value.Value) error {
 
 func (w *worker) begin(event *value.Value) {
 	w.rowState = rowState{serial: w.serial + 1, waiting: w.waiting[:0]}
+	w.context.Spent += w.plan.width
 	if w.plan.collects {
 		w.unmatched = w.writer.arena.List(value.Object)
 	}
@@ -90,7 +94,7 @@ func (w *worker) finish() error {
 			if !w.context.Lenient {
 				return w.badColumn(i, BadValue, "the message has two different values for it")
 			}
-			w.context.Changed++
+			w.context.Lose(column.Replaced)
 		}
 		if !w.store(s, s.value) {
 			return w.badValue(i)
@@ -111,6 +115,9 @@ func (w *worker) finish() error {
 			return err
 		}
 	}
+	if w.context.Over() {
+		return w.overLimit()
+	}
 	w.news.note(w.unmatched.Value, &w.writer.arena)
 	w.block.endRow(Origin{w.record.Topic, w.record.Partition, w.record.Offset, uint32(w.block.Rows() - w.first)})
 	return nil
@@ -119,11 +126,10 @@ func (w *worker) finish() error {
 // admit rejects a row that has nothing for the table, or is one too many.
 func (w *worker) admit() error {
 	if rows := w.block.Rows() - w.first; rows > 0 {
-		// Judged by the message alone, since a replay must agree.
-		most := max(4*w.plan.codec.options.MaxMessageBytes, 64<<20)
-		if rows*(originSize+w.plan.width+w.plan.copies*w.record.Size()) > most {
-			return Rejectf(OverLimit, "the message holds more than %d rows, which would take over %d bytes in this table; SLUICE_MAX_MESSAGE_BYTES raises that", rows, most)
+		if err := w.checkRows(rows); err != nil {
+			return err
 		}
+		w.foldLosses()
 	}
 	switch {
 	case w.matched || (w.tombstone && w.plan.keyed) || (!w.tombstone && !w.plan.needsMatch):
@@ -144,16 +150,18 @@ func (w *worker) admit() error {
 // store adds a value to a slot's column. It is false for one that rejects the message.
 func (w *worker) store(s *slot, v *value.Value) bool {
 	o := s.col.Append(v, &w.context)
-	return (o == column.Stored && w.context.Changed == 0) || w.settle(s, o)
+	return (o == column.Stored && !w.context.Noted) || w.settle(s, v, o)
 }
 
-func (w *worker) settle(s *slot, o column.Outcome) bool {
-	if o = w.context.Settle(s.col, o); o == column.Missing {
+func (w *worker) settle(s *slot, v *value.Value, o column.Outcome) bool {
+	o = w.context.Settle(s.col, o)
+	if o == column.Missing {
 		w.leave(s)
+		if v.Kind == value.Null && !w.plan.columns[s.index].HasDefault && w.plan.slots[s.index].source == fromField {
+			w.context.Lose(column.NullToZero)
+		}
 	}
-	for ; w.context.Changed > 0; w.context.Changed-- {
-		w.changes = append(w.changes, s.index)
-	}
+	w.noteLosses(s.index)
 	return o != column.Failed
 }
 
@@ -181,8 +189,8 @@ func (w *worker) fill() error {
 		default:
 			v = w.valueOf(p.source, p.Family)
 		}
-		changes := len(w.changes)
-		if !w.store(s, v) || (len(w.changes) > changes && p.source.isPosition()) {
+		losses := len(w.losses)
+		if !w.store(s, v) || (len(w.losses) > losses && w.losses[losses].Losses[column.Replaced] > 0 && p.source.isPosition()) {
 			return w.badValue(i)
 		}
 	}
@@ -209,8 +217,12 @@ func (w *worker) align(group []int) error {
 		s := &w.slots[i]
 		if array := s.col.(*column.Array); array.Elements(row) != length {
 			array.Truncate(row)
-			if array.AppendZeros(length); s.absent != w.serial {
-				w.changes = append(w.changes, i)
+			if !array.AppendZeros(length, &w.context) {
+				return w.overLimit()
+			}
+			if s.absent != w.serial {
+				w.context.Lose(column.Replaced)
+				w.noteLosses(i)
 			}
 		}
 	}

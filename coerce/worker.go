@@ -2,7 +2,6 @@ package coerce
 
 import (
 	"errors"
-	"fmt"
 
 	"sluice/coerce/internal/column"
 	"sluice/coerce/internal/scan"
@@ -21,17 +20,21 @@ type worker struct {
 	room    []byte
 	keys    keys
 	news    news
+	// helps says that it is a helper, and held is what its block held when it was
+	// last emptied or compacted.
+	helps bool
+	held  int
 
 	rejects     []Reject
 	rejectBytes int
 	empty       int
 	multiRow    bool
 
-	// The message in hand. First is its first row, and changes holds a slot for each
-	// value that was replaced, which counts only if the message is loaded.
-	record  *Record
-	first   int
-	changes []int
+	// The message in hand. First is its first row, and values counts those of its rows.
+	// Its losses count only if it is loaded.
+	record        *Record
+	first, values int
+	losses        []loss
 	// null says that it held a null in place of a row, and tombstone that its key is
 	// being read in place of its value.
 	null, tombstone bool
@@ -44,37 +47,33 @@ func newWorker(p *plan) *worker {
 	w := &worker{plan: p, block: newBlock(p), slots: make([]slot, len(p.slots)), decoder: p.codec.format.NewDecoder(p.fields)}
 	w.writer.sink, w.news.plan = w, p
 	w.context.Arena, w.scanner.Arena = &w.writer.arena, &w.writer.arena
+	w.writer.arena.MostText = p.mostBytes
 	w.context.Lenient = p.codec.options.OnBadValue == OnBadDefault
 	for i, col := range w.block.columns {
-		w.slots[i] = newSlot(i, col)
+		w.slots[i].index = i
+		w.slots[i].use(col)
 	}
 	return w
 }
 
-func (w *worker) add(records []Record) error {
-	for i := range records {
-		if i+1 < len(records) {
-			scan.Prefetch(records[i+1].Value)
-		}
-		if err := w.message(&records[i]); err != nil {
-			r := &records[i]
-			return fmt.Errorf("decoding %s/%d at offset %d: %w", r.Topic, r.Partition, r.Offset, err)
-		}
-	}
-	return nil
-}
-
-// message loads or rejects a record. Its error is no fault of the message.
+// message loads or rejects a record. Its error is no fault of the message, which
+// has then left no trace.
 func (w *worker) message(r *Record) error {
-	w.record, w.first, w.changes, w.null, w.tombstone = r, w.block.Rows(), w.changes[:0], false, false
+	w.record, w.first, w.values, w.losses, w.null, w.tombstone = r, w.block.Rows(), 0, w.losses[:0], false, false
+	w.context.Spent = 0
 	unknown := w.context.Unknown
 	if err := w.decode(r); err != nil {
-		w.block.truncate(w.first)
+		if w.context.Over() {
+			// Whatever else went wrong may have followed from that.
+			err = w.overLimit()
+		}
+		w.dropRows(w.first)
+		w.writer.arena.Reset()
 		w.context.Unknown = unknown
 		return w.reject(r, err)
 	}
-	for _, i := range w.changes {
-		w.slots[i].changed++
+	for i := range w.losses {
+		w.slots[w.losses[i].slot].lost.Add(&w.losses[i].Losses)
 	}
 	switch rows := w.block.Rows() - w.first; {
 	case rows == 0:
@@ -85,10 +84,19 @@ func (w *worker) message(r *Record) error {
 	return nil
 }
 
+// dropRows keeps the first rows, and forgets what a part of a row had lost.
+func (w *worker) dropRows(rows int) {
+	w.block.truncate(rows)
+	w.context.Noted, w.context.Lost = false, column.Losses{}
+}
+
 func (w *worker) decode(r *Record) error {
 	o := &w.plan.codec.options
-	if size := max(len(r.Value), len(r.Key)); size > o.MaxMessageBytes {
-		return Rejectf(OverLimit, "the message has %d bytes, and SLUICE_MAX_MESSAGE_BYTES is %d", size, o.MaxMessageBytes)
+	if err := r.checkHeaders(); err != nil {
+		return err
+	}
+	if err := o.checkSize(r); err != nil {
+		return err
 	}
 	if len(r.Value) > 0 {
 		if err := w.decoder.Decode(r, &w.writer); err != nil {
@@ -127,7 +135,8 @@ func (w *worker) reject(r *Record, err error) error {
 	// A reject is held twice: here, and in the block of its dead letter.
 	const copies, overhead = 2, 250
 	w.rejects = append(w.rejects, Reject{r.Clone(), bad.Cause, bad.Column, bad.Reason})
-	w.rejectBytes += copies * (r.Size() + len(bad.Reason) + overhead)
+	size := copies * (r.footprint() + len(bad.Reason) + overhead)
+	w.rejectBytes, w.context.Spent = w.rejectBytes+size, w.context.Spent+size
 	return nil
 }
 
@@ -138,7 +147,7 @@ func (w *worker) absorb(other *worker) {
 	w.empty, w.multiRow = w.empty+other.empty, w.multiRow || other.multiRow
 	w.context.Unknown += other.context.Unknown
 	for i := range w.slots {
-		w.slots[i].changed += other.slots[i].changed
+		w.slots[i].lost.Add(&other.slots[i].lost)
 	}
 	w.news.absorb(&other.news)
 }
@@ -146,12 +155,24 @@ func (w *worker) absorb(other *worker) {
 func (w *worker) reset() {
 	w.block.truncate(0)
 	for i := range w.slots {
-		w.slots[i].changed = 0
+		w.slots[i].lost = column.Losses{}
 	}
 	w.record, w.rejects, w.rejectBytes, w.empty, w.multiRow, w.context.Unknown = nil, nil, 0, 0, false, 0
 	w.news.reset()
 	w.keys.trim()
+	_, w.held = w.block.size()
+}
+
+// size is the number of bytes that the rows and rejects take.
+func (w *worker) size() int {
+	used, _ := w.block.size()
+	return used + w.rejectBytes
+}
+
+// trim gives back the memory that reading a huge message took.
+func (w *worker) trim() {
 	w.writer.arena.Trim()
+	w.context.Trim()
 	if cap(w.room) > keptRoom {
 		w.room, w.scanner = nil, scan.Scanner{Arena: &w.writer.arena}
 	}

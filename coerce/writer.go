@@ -85,7 +85,7 @@ func (w *Writer) JSONRows(text []byte) error { return w.sink.jsonRows(text) }
 // message's size does not bound must check it.
 func (w *Writer) Err() error {
 	if w.arena.Full() {
-		return value.TooMany()
+		return w.arena.Err()
 	}
 	return nil
 }

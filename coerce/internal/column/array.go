@@ -8,14 +8,16 @@ import (
 type Array struct {
 	ends  fixed
 	inner Column
+	// width is about the number of bytes that an empty element takes.
+	width int
 	// total is the number of elements in whole rows.
 	total int
 	// shape is the GeoJSON type that the array stands for, if it is a geo type.
 	shape string
 }
 
-func newArray(typ string, inner Column) Array {
-	return Array{ends: fixed{width: 8, typ: typ}, inner: inner}
+func newArray(typ string, inner Column, width int) Array {
+	return Array{ends: fixed{width: 8, typ: typ}, inner: inner, width: width}
 }
 
 // Append implements Column.
@@ -27,6 +29,9 @@ func (a *Array) Append(v *value.Value, c *Context) Outcome {
 		if v.Kind != value.Array {
 			return c.refuse(v, a.ends.typ, "")
 		}
+	}
+	if !c.Spend(v.Len() * a.width) {
+		return Failed
 	}
 	for m := v.First; m != nil; m = m.Next {
 		if !c.Put(a.inner, m) {
@@ -67,7 +72,7 @@ func (a *Array) transpose(v *value.Value, c *Context) *value.Value {
 			}
 			continue
 		}
-		if m.Kind != value.Array || (matched && m.Len() != rows.Len()) {
+		if m.Kind != value.Array || (matched && m.Len() != rows.Len()) || !c.Arena.Expect(2*m.Len()-rows.Len()) {
 			return c.Arena.Text(value.Broken, "an object whose members are not arrays of one length")
 		}
 		for matched = true; rows.Len() < m.Len(); {
@@ -88,12 +93,16 @@ func (a *Array) transpose(v *value.Value, c *Context) *value.Value {
 // AppendZero implements Column.
 func (a *Array) AppendZero() { a.end(0) }
 
-// AppendZeros adds a row of that many default elements.
-func (a *Array) AppendZeros(elements int) {
+// AppendZeros adds a row of that many default elements, if the message can spend that.
+func (a *Array) AppendZeros(elements int, c *Context) bool {
+	if !c.Spend(elements * a.width) {
+		return false
+	}
 	for range elements {
 		a.inner.AppendZero()
 	}
 	a.end(elements)
+	return true
 }
 
 func (a *Array) start(row int) int {
@@ -143,7 +152,7 @@ func (a *Array) spell(row int, c *Context) *value.Value {
 	list := c.Arena.List(value.Array)
 	for i := a.start(row); i < a.start(row+1); i++ {
 		element := spell(a.inner, i, c)
-		if element == nil {
+		if element == nil || c.Arena.Full() {
 			return nil
 		}
 		list.Add(element)
@@ -166,6 +175,9 @@ func (p *mapping) Append(v *value.Value, c *Context) Outcome {
 	if !v.IsObject() {
 		return c.refuse(v, p.ends.typ, "")
 	}
+	if !c.Spend(v.Len() * p.width) {
+		return Failed
+	}
 	for m := v.First; m != nil; m = m.Next {
 		p.key.Kind, p.key.Text = value.String, m.Key
 		o := p.keys.Append(&p.key, c)
@@ -184,7 +196,7 @@ func (p *mapping) spell(row int, c *Context) *value.Value {
 	object := c.Arena.List(value.Map)
 	for i := p.start(row); i < p.start(row+1); i++ {
 		key, member := spell(p.keys, i, c), spell(p.values, i, c)
-		if key == nil || member == nil {
+		if key == nil || member == nil || c.Arena.Full() {
 			return nil
 		}
 		text, _ := c.text(key)

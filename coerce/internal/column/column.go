@@ -78,9 +78,14 @@ func (f *Fault) String() string {
 // Context is what the columns of one goroutine share.
 type Context struct {
 	Arena *value.Arena
-	// Lenient says to store a zero or a border for a bad value, and count it in Changed.
+	// Lenient says to store a zero or a border for a bad value, and count it as Replaced.
 	Lenient bool
-	Changed int
+	// Spent is about the bytes that the message has added to columns. Most, unless it
+	// is 0, is the bound on that.
+	Spent, Most int
+	// Noted says that Lost holds something for the caller to take away.
+	Noted bool
+	Lost  Losses
 	// Unknown counts the members that matched no element of a tuple.
 	Unknown int
 	Fault   Fault
@@ -95,12 +100,12 @@ func (c *Context) Settle(col Column, o Outcome) Outcome {
 	switch {
 	case o != Wrong && o != Clamped:
 		return o
-	case !c.Lenient:
+	case !c.Lenient || c.Over():
 		return Failed
 	case o == Wrong:
 		col.AppendZero()
 	}
-	c.Changed++
+	c.Lose(Replaced)
 	return Stored
 }
 
@@ -115,6 +120,9 @@ func (c *Context) Put(col Column, v *value.Value) bool {
 	}
 	if o = c.Settle(col, o); o == Missing {
 		col.AppendZero()
+		if v != nil && v.Kind == value.Null {
+			c.Lose(NullToZero)
+		}
 	}
 	return o != Failed
 }
@@ -122,12 +130,12 @@ func (c *Context) Put(col Column, v *value.Value) bool {
 // Try adds a row if the column takes the value with nothing replaced, and else
 // leaves the column as it was. If whole, it must leave nothing out either.
 func (c *Context) Try(col Column, v *value.Value, whole bool) bool {
-	rows, lenient, unknown, cut := col.Len(), c.Lenient, c.Unknown, c.cut
+	rows, lenient, unknown, cut, lost := col.Len(), c.Lenient, c.Unknown, c.cut, c.Lost
 	c.Lenient, c.cut = false, false
 	ok := col.Append(v, c) == Stored && (!whole || !c.cut)
 	if !ok {
 		col.Truncate(rows)
-		c.Unknown, c.cut = unknown, false
+		c.Unknown, c.cut, c.Lost = unknown, false, lost
 	}
 	c.Lenient, c.cut = lenient, c.cut || cut
 	return ok
@@ -157,12 +165,17 @@ func (c *Context) open(v *value.Value) *value.Value {
 	return v
 }
 
-// text spells a value as a String holds it. It is good until the next call.
+// text spells a value as a String holds it. It is good until the next call. An array
+// or an object is charged for.
 func (c *Context) text(v *value.Value) (string, bool) {
 	if v.Kind >= value.Number && v.Kind <= value.Label {
 		return v.Text, true
 	}
 	var ok bool
+	if v.Kind == value.Array || v.IsObject() {
+		c.scratch, ok = c.appendJSON(c.scratch[:0], v)
+		return value.View(c.scratch), !c.Over() && c.Spend(len(c.scratch)) && ok
+	}
 	c.scratch, ok = value.AppendText(c.scratch[:0], v)
 	return value.View(c.scratch), ok && v.Kind != value.Null
 }

@@ -273,23 +273,23 @@ func (s spec) composite() (Type, error) {
 	case n == 0 || n >= none && s.name == "Variant" || (len(p.names) != 0 && len(p.names) != n):
 		return s.unknown()
 	case s.name == "Array" && n == 1:
-		return s.made(Arrays, 8, func() Column { return new(newArray(s.typ, p.types[0].Make())) })
+		return s.made(Arrays, 8, func() Column { return new(newArray(s.typ, p.types[0].Make(), p.width)) })
 	case s.name == "Nested":
-		return s.made(Arrays, 8, func() Column { return new(newArray(s.typ, p.tuple(s.typ))) })
+		return s.made(Arrays, 8, func() Column { return new(newArray(s.typ, p.tuple(s.typ), p.width)) })
 	case s.name == "Tuple":
 		return s.made(Tuples, p.width, func() Column { return p.tuple(s.typ) })
 	case s.name == "Map" && n == 2:
 		p.names = []string{"key", "value"}
 		return s.made(Maps, 8, func() Column {
 			pair := p.tuple("Tuple(key, value)")
-			return &mapping{Array: newArray(s.typ, pair), keys: pair.elements[0], values: pair.elements[1]}
+			return &mapping{Array: newArray(s.typ, pair, p.width), keys: pair.elements[0], values: pair.elements[1]}
 		})
 	case s.name == "Variant" || s.name == "Geometry":
 		t := newVariantType(s.typ, p.types)
 		return s.made(Variants, 5, func() Column {
 			v := &variant{variantType: t}
 			for _, member := range p.types {
-				v.addMember(member.Make())
+				v.addMember(member)
 			}
 			return v
 		})
@@ -311,7 +311,7 @@ func (s spec) geo() (Type, error) {
 		"Polygon": "Ring", "MultiLineString": "LineString", "MultiPolygon": "Polygon",
 	}[s.name], s.times)
 	return s.made(Arrays, 8, func() Column {
-		a := newArray(s.typ, element.Make())
+		a := newArray(s.typ, element.Make(), element.Width)
 		a.shape = s.name
 		return &a
 	})
@@ -332,9 +332,9 @@ func (s spec) document() (Type, error) {
 		return s.unknown()
 	}
 	return s.made(Documents, 7, func() Column {
-		d := &document{typ: s.name, typed: make(map[string]Column, len(p.names))}
+		d := &document{typ: s.name, typed: make(map[string]*typedPath, len(p.names))}
 		for i, path := range p.names {
-			d.typed[path] = p.types[i].Make()
+			d.typed[path] = &typedPath{p.types[i], p.types[i].Make()}
 		}
 		return d
 	})

@@ -63,11 +63,17 @@ func (d *Dictionary) widen() {
 func (d *Dictionary) Append(v *value.Value, c *Context) Outcome {
 	switch {
 	case d.text && v.IsText():
+		if !c.Spend(EntryBytes + len(v.Text)) {
+			return Failed
+		}
 		d.Add(value.Raw(v.Text))
 		return Stored
 	case v.Kind == value.Null && d.first == 1:
 		d.addKey(0)
 		return Stored
+	}
+	if !c.Spend(EntryBytes) {
+		return Failed
 	}
 	o := d.one.Append(v, c)
 	if o == Stored || o == Clamped {

@@ -13,9 +13,8 @@ import (
 // first made into text that the server will neither refuse nor bend.
 type document struct {
 	String
-	typ string
-	// typed holds, for each path that has a type, a column that converts to it.
-	typed map[string]Column
+	typ   string
+	typed map[string]*typedPath
 
 	out, path []byte
 	// paths holds those seen in this value, each behind the number of its scope:
@@ -34,7 +33,14 @@ func (d *document) Append(v *value.Value, c *Context) Outcome {
 	d.paths.Reset()
 	d.c, d.scopes, d.path, d.outcome = c, 0, d.path[:0], Stored
 	out, ok := d.scope(d.out[:0], v)
-	if d.out = out; ok {
+	d.out = out
+	if _, held := d.paths.Size(); held+cap(out)+cap(d.path) > keptScratch {
+		d.out, d.path, d.paths = nil, nil, intern.Table{}
+	}
+	if c.Over() || !c.Spend(len(out)) {
+		return Failed
+	}
+	if ok {
 		d.Add(out)
 		return Stored
 	}
@@ -64,8 +70,12 @@ func (d *document) object(dst []byte, v *value.Value, start int, top bool) ([]by
 			d.path = append(d.path, '.')
 		}
 		d.path = append(d.path, m.Key...)
+		// The server, too, spells each path in full.
+		if !d.c.Spend(len(d.path)-start) || !d.goesOn(dst) {
+			return dst, false
+		}
 		m = scan.Guess(d.c.Arena, m)
-		var typed Column
+		var typed *typedPath
 		if start == 0 {
 			typed = d.typed[string(d.path[scopeSize:])]
 		}
@@ -83,8 +93,13 @@ func (d *document) object(dst []byte, v *value.Value, start int, top bool) ([]by
 	})
 }
 
+// goesOn says that the message is within its limits, with the text so far.
+func (d *document) goesOn(text []byte) bool { return !d.c.Over() && d.c.affords(len(text)) }
+
 func (d *document) value(dst []byte, v *value.Value) ([]byte, bool) {
 	switch v = scan.Guess(d.c.Arena, v); {
+	case !d.goesOn(dst):
+		return dst, false
 	case v.IsObject():
 		return d.scope(dst, v)
 	case v.Kind == value.Array:
@@ -110,16 +125,30 @@ func serverReads(number string) bool {
 	return fits && !size.above(&wide{math.MaxUint64})
 }
 
+// typedPath is a path that has a type, and a column that converts to it.
+type typedPath struct {
+	Type
+	col Column
+}
+
+// clear empties the column, and gives back the memory that a huge value took.
+func (t *typedPath) clear() {
+	t.col.Truncate(0)
+	if _, held := t.col.Size(); held > keptScratch {
+		t.col = t.Make()
+	}
+}
+
 // convert writes the value of a typed path as its type holds it, so that the rules
 // are those of a column of that type, not those of the server's reader.
-func (d *document) convert(dst []byte, v *value.Value, typed Column) ([]byte, bool) {
-	defer typed.Truncate(0)
-	if !d.c.Put(typed, v) {
+func (d *document) convert(dst []byte, v *value.Value, typed *typedPath) ([]byte, bool) {
+	defer typed.clear()
+	if !d.c.Put(typed.col, v) {
 		d.outcome = Failed
 		return dst, false
 	}
-	if plain := spell(typed, 0, d.c); plain != nil {
-		return value.AppendJSON(dst, plain)
+	if plain := spell(typed.col, 0, d.c); plain != nil {
+		return d.c.appendJSON(dst, plain)
 	}
 	return d.value(dst, v)
 }

@@ -25,11 +25,9 @@ func (d *dynamic) Append(v *value.Value, c *Context) Outcome {
 		return Stored
 	}
 	v = scan.Guess(c.Arena, v)
-	member := d.member(dynamicType(v))
-	if !c.Try(d.members[member], v, false) {
+	if !d.offer(d.member(dynamicType(v)), v, false, c) {
 		return Wrong
 	}
-	d.choose(member)
 	return Stored
 }
 
@@ -42,7 +40,7 @@ func (d *dynamic) member(typ string) int {
 		panic("column: cannot make the inferred type " + typ + ": " + err.Error())
 	}
 	d.types = append(d.types, typ)
-	d.addMember(made.Make())
+	d.addMember(made)
 	return len(d.types) - 1
 }
 

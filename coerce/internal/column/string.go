@@ -99,6 +99,9 @@ func (s *String) Append(v *value.Value, c *Context) Outcome {
 	if !ok {
 		return c.refuseText(v, "String")
 	}
+	if v.Kind < value.Array && !c.Spend(len(text)) {
+		return Failed
+	}
 	s.Add(value.Raw(text))
 	return Stored
 }

@@ -14,14 +14,25 @@ const none = 255
 // choices says for each row which of several columns has its value.
 type choices struct {
 	members []Column
-	chosen  []byte
+	// widths has about the number of bytes that each member's zero takes.
+	widths []int
+	chosen []byte
 	// places holds each row's index in its member.
 	places []uint32
 	counts []uint32
 }
 
-func (u *choices) addMember(col Column) {
-	u.members, u.counts = append(u.members, col), append(u.counts, 0)
+func (u *choices) addMember(t Type) {
+	u.members, u.widths, u.counts = append(u.members, t.Make()), append(u.widths, t.Width), append(u.counts, 0)
+}
+
+// offer adds a row if a member takes the value, as Context.Try does.
+func (u *choices) offer(member int, v *value.Value, whole bool, c *Context) bool {
+	ok := !c.Over() && c.Spend(u.widths[member]) && c.Try(u.members[member], v, whole)
+	if ok {
+		u.choose(member)
+	}
+	return ok
 }
 
 // choose ends a row whose value has been added to that member.
@@ -125,8 +136,7 @@ func (u *variant) Append(v *value.Value, c *Context) Outcome {
 // try gives the value to the first member of these families that takes it.
 func (u *variant) try(families uint32, v *value.Value, whole bool, c *Context) bool {
 	for _, member := range u.order {
-		if families&(1<<u.families[member]) != 0 && c.Try(u.members[member], v, whole) {
-			u.choose(member)
+		if families&(1<<u.families[member]) != 0 && u.offer(member, v, whole, c) {
 			return true
 		}
 	}

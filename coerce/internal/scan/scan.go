@@ -49,6 +49,9 @@ func (s *Scanner) Load(text, room []byte) {
 
 // Parse reads a text that is one JSON value. It returns nil for any other.
 func Parse(arena *value.Arena, text string) *value.Value {
+	if arena.Full() {
+		return nil
+	}
 	s := Scanner{Arena: arena}
 	s.Load(value.Raw(text), arena.Room(Room(len(text))))
 	v := arena.New()

@@ -32,11 +32,16 @@ const (
 
 // Arena owns the values and the text of one row. Its zero value is ready.
 type Arena struct {
+	// MostText, unless 0, is the number of bytes past which it is Full. Reserved is a
+	// number of values that count as taken from the start.
+	MostText, Reserved int
+
 	free   []Value
 	chunks [][]Value
 	next   int // the chunk after the one that free is in
 	handed int // the values in the chunks before next
 	bytes  []byte
+	text   int // the bytes that Room has given
 }
 
 // New returns a null.
@@ -59,11 +64,35 @@ func (a *Arena) refill() {
 	a.next++
 }
 
-// Full says that the row holds more than MaxValues.
+// Used is the number of values since Reset.
+func (a *Arena) Used() int { return a.handed - len(a.free) - a.Reserved }
+
+// Full says that the row holds more than MaxValues, or MostText. The arena still
+// gives what it is asked for, so a loop that may repeat its input must check.
 func (a *Arena) Full() bool { return a.handed-len(a.free) > MaxValues }
+
+// Expect says whether n more values fit. If not, the arena is Full at once.
+func (a *Arena) Expect(n int) bool {
+	if a.handed-len(a.free)+n > MaxValues {
+		a.handed += n
+	}
+	return !a.Full()
+}
+
+// Err names the limit that a Full arena has passed.
+func (a *Arena) Err() error {
+	if a.MostText > 0 && a.text > a.MostText {
+		return LimitError(fmt.Sprintf("reading a row takes more than %d bytes of text; SLUICE_MAX_MESSAGE_BYTES raises that", a.MostText))
+	}
+	return TooMany()
+}
 
 // Room returns n bytes, of any content, that are the caller's until Reset.
 func (a *Arena) Room(n int) []byte {
+	a.text += n
+	if a.text > a.MostText && a.MostText > 0 {
+		a.handed += MaxValues
+	}
 	if cap(a.bytes)-len(a.bytes) < n {
 		a.bytes = make([]byte, 0, max(2*cap(a.bytes), n, 256))
 	}
@@ -73,7 +102,7 @@ func (a *Arena) Room(n int) []byte {
 }
 
 // Return gives back the last n bytes of the last Room.
-func (a *Arena) Return(n int) { a.bytes = a.bytes[:len(a.bytes)-n] }
+func (a *Arena) Return(n int) { a.bytes, a.text = a.bytes[:len(a.bytes)-n], a.text-n }
 
 // Copy returns a value that equals v and has no next one.
 func (a *Arena) Copy(v *Value) *Value {
@@ -119,13 +148,28 @@ func (a *Arena) Keep(b []byte) []byte {
 
 // Reset ends the life of all values and text.
 func (a *Arena) Reset() {
-	a.free, a.next, a.handed, a.bytes = nil, 0, 0, a.bytes[:0]
+	a.free, a.next, a.handed, a.bytes, a.text = nil, 0, a.Reserved, a.bytes[:0], 0
+}
+
+// Mark is a point in an arena's use.
+type Mark struct {
+	free                      []Value
+	next, handed, bytes, text int
+}
+
+// Mark returns the present point.
+func (a *Arena) Mark() Mark { return Mark{a.free, a.next, a.handed, len(a.bytes), a.text} }
+
+// Rewind ends the life of the values and the text that came after a mark.
+func (a *Arena) Rewind(m Mark) {
+	// A buffer that is newer than the mark holds nothing from before it.
+	a.free, a.next, a.handed, a.bytes, a.text = m.free, m.next, m.handed, a.bytes[:min(m.bytes, len(a.bytes))], m.text
 }
 
 // Trim is Reset, and gives back the memory that a huge row took.
 func (a *Arena) Trim() {
 	a.Reset()
 	if len(a.chunks) > keptChunks || cap(a.bytes) > keptBytes {
-		*a = Arena{}
+		a.chunks, a.bytes = nil, nil
 	}
 }

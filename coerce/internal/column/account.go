@@ -1,0 +1,75 @@
+package column
+
+import "sluice/coerce/internal/value"
+
+// Loss is a way in which a stored value differs from what its message said.
+type Loss uint8
+
+// The losses.
+const (
+	// Replaced: a zero or a border stands for a bad value.
+	Replaced Loss = iota
+	// CutDigits: the type is too coarse for some digits.
+	CutDigits
+	// NullToZero: the type has no NULL.
+	NullToZero
+	// Mended: U+FFFD stands for a part of a character.
+	Mended
+	losses
+)
+
+// Losses counts values by their Loss.
+type Losses [losses]int
+
+// Add adds other's counts.
+func (l *Losses) Add(other *Losses) {
+	for i, n := range other {
+		l[i] += n
+	}
+}
+
+// Lose counts a loss in the value that is being stored.
+func (c *Context) Lose(l Loss) {
+	c.Lost[l]++
+	c.Noted = true
+}
+
+// EntryBytes is about what a value takes in a dictionary, beside its own bytes.
+// Every value is charged that, since a verdict must not rest on earlier messages.
+const EntryBytes = 32
+
+// Spend charges the message for bytes that are about to be added. If it is false
+// they must not be, and the outcome is Failed.
+func (c *Context) Spend(bytes int) bool {
+	c.Spent += bytes
+	return c.Spent <= c.Most || c.Most == 0
+}
+
+// Over says that the message has spent too much, or has filled the arena.
+func (c *Context) Over() bool { return (c.Spent > c.Most && c.Most > 0) || c.Arena.Full() }
+
+// appendJSON is value.AppendJSON within what the message may still spend. A name
+// that a schema spells once may stand in the text a million times.
+func (c *Context) appendJSON(dst []byte, v *value.Value) (out []byte, ok bool) {
+	if v.First != nil && v.Text == "" {
+		out, ok = value.AppendMembers(dst, v, c.appendJSON)
+	} else {
+		out, ok = value.AppendJSON(dst, v)
+	}
+	return out, ok && c.affords(len(out))
+}
+
+// affords says that text which is being written is not yet too long to be charged.
+func (c *Context) affords(bytes int) bool {
+	return c.Spent+bytes <= c.Most || c.Most == 0 || c.Spend(bytes)
+}
+
+// keptScratch is the most that is kept of a buffer that one value has needed.
+const keptScratch = 256 << 10
+
+// Trim gives back the memory that a huge value took.
+func (c *Context) Trim() {
+	if cap(c.scratch) > keptScratch {
+		c.scratch = nil
+	}
+}

@@ -1,4 +1,4 @@
-# Kafka, ClickHouse and sluice, for a first try. docs/container.md has the commands.
+# Kafka, ClickHouse and sluice, for a first try. docs/deploy.md has the commands.
 name: sluice
 
 services:

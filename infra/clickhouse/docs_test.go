@@ -26,7 +26,7 @@ func sqlIn(t *testing.T, page string) []string {
 
 func TestTheSQLInTheDocsRuns(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, clickhouse.Config{}, strings.Replace(sqlIn(t, "clickhouse.md")[0], "logs.", "", 1)).prepare()
+	r := newRig(t, clickhouse.Config{}, strings.Replace(sqlIn(t, "start.md")[0], "logs.", "", 1)).prepare()
 	require.Empty(t, r.describe().NoEvidence)
 	r.Exec(t, sqlIn(t, "tables.md")...)
 }

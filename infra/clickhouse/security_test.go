@@ -86,7 +86,7 @@ func expiredCertificate(t *testing.T, ca testbed.CA) tls.Certificate {
 // leastGrants are those that the docs list for a table with a default, on one server.
 func leastGrants(t *testing.T) []string {
 	t.Helper()
-	listed := strings.NewReplacer("logs.", "db.", " TO loader;", "", "_row, ", "").Replace(strings.TrimSpace(sqlIn(t, "clickhouse.md")[1]))
+	listed := strings.NewReplacer("logs.", "db.", " TO loader;", "", "_row, ", "").Replace(strings.TrimSpace(sqlIn(t, "clickhouse.md")[0]))
 	return append(strings.Split(listed, "\n"), "GRANT CREATE TEMPORARY TABLE ON *.*")
 }
 

@@ -143,7 +143,7 @@ func (s settings) sharding(o object, types map[string]string) {
 		return
 	}
 	if key == "" {
-		o.note("shardingKey", "With none, rows are placed by offset, as documented. Some releases place them otherwise: see docs/sharding.md.")
+		o.note("shardingKey", "With none, rows are placed by offset, as documented. Some releases place them otherwise: see docs/migrating.md.")
 		return
 	}
 	s.set("SHARD_KEY", key)

@@ -12,7 +12,7 @@ import (
 	"sluice/tests/testbed"
 )
 
-// storedNames reads the latest revision as docs/pipelines.md says to.
+// storedNames reads the latest revision as docs/tables.md says to.
 func (r *rig) storedNames() []string {
 	return r.db.Strings(r.t, "SELECT p.name FROM (SELECT pipelines FROM sluice_definitions ORDER BY revision DESC LIMIT 1) ARRAY JOIN pipelines AS p ORDER BY 1")
 }

@@ -12,7 +12,7 @@ import (
 	"sluice/tests/testbed"
 )
 
-// These are the commands of docs/container.md. They build the image.
+// These are the commands of docs/deploy.md. They build the image.
 func TestComposeLoadsEvents(t *testing.T) {
 	project := testbed.Unique("sluice")
 	compose := func(args ...string) *exec.Cmd {

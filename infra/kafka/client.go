@@ -14,12 +14,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"sluice/handler"
+	"sluice/infra/kafka/internal/login"
 )
 
 const (
@@ -37,8 +39,8 @@ type Client struct {
 	chosen        properties
 	prefetchBytes int
 	// tokens and kerberos are nil unless the way to log in needs them.
-	tokens   *tokens
-	kerberos *kerberos
+	tokens   *login.Tokens
+	kerberos *login.Kerberos
 	health   *health
 	logs     *logs
 	// native says that librdkafka can be called directly.
@@ -57,25 +59,25 @@ var _ handler.Kafka = (*Client)(nil)
 // Open checks the settings and reads the files that they name. It connects to
 // nothing. Its error is a *handler.ConfigError.
 func Open(cfg Config, clientID string, log *slog.Logger) (*Client, error) {
-	s, err := readSettings(cfg, log)
+	if err := cfg.Validate(); err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	overrides := properties{"client.id": clientID}
+	maps.Copy(overrides, cfg.overrides())
+	way, err := login.Open(cfg.login(), overrides, log)
 	if err != nil {
 		return nil, &handler.ConfigError{Err: err}
 	}
-	keys, err := s.loadKeys(time.Now())
-	if err != nil {
-		return nil, &handler.ConfigError{Err: err}
-	}
-	chosen := s.properties(clientID, keys)
 	c := &Client{
-		chosen:        chosen,
+		chosen:        way.Properties,
 		prefetchBytes: cfg.PrefetchBytes,
-		tokens:        s.tokens(keys),
-		kerberos:      s.kerberos(),
-		logs:          newLogs(log, append(chosen.secrets(), s.Password, s.OAuthClientSecret)),
+		tokens:        way.Tokens,
+		kerberos:      way.Kerberos,
 		native:        nativeAvailable(),
 		group:         "sluice",
 	}
-	c.health = newHealth(c.logs.hide, newProber(chosen, keys))
+	c.logs = newLogs(log, append(c.chosen.secrets(), way.Secrets...))
+	c.health = newHealth(c.logs.hide, way.Prober)
 	if !c.native {
 		log.Warn("this build cannot consume in batches, so it uses more CPU: the Kafka library is not the one that sluice was written for")
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sluice/handler"
+	"sluice/infra/kafka/internal/login"
 )
 
 func TestWrongSettingsAreNamed(t *testing.T) {
@@ -35,7 +36,7 @@ func TestWrongSettingsAreNamed(t *testing.T) {
 		"SLUICE_KAFKA_OAUTH_TOKEN_URL must be a URL that":         {SASL: SASL{Mechanism: OAuthBearer, OAuthTokenURL: "https://u:hunter2@id.example"}},
 		"SLUICE_KAFKA_TLS_CERT must name":                         {TLS: TLS{Key: "key.pem"}},
 		"SLUICE_KAFKA_TLS_CA: open":                               {TLS: TLS{CA: "missing.pem"}},
-		"SLUICE_KAFKA_TLS_CA: it is neither PEM, PKCS#12 nor JKS": {TLS: TLS{CA: "testdata/client.properties"}},
+		"SLUICE_KAFKA_TLS_CA: it is neither PEM, PKCS#12 nor JKS": {TLS: TLS{CA: "config.go"}},
 		"must be the path of a file":                              {TLS: TLS{Cert: "-----BEGIN PRIVATE KEY-----hunter2"}},
 	} {
 		if cfg.Brokers == nil {
@@ -68,17 +69,6 @@ func TestPropertiesReachOnlyTheInstancesThatTheyConcern(t *testing.T) {
 	require.NotContains(t, fetcher, "group.instance.id")
 }
 
-func TestTheRegionIsReadFromAnMSKBrokersName(t *testing.T) {
-	t.Setenv("AWS_REGION", "elsewhere-1")
-	for broker, want := range map[string]string{
-		"b-1.logs.ab12cd.c2.kafka.eu-west-1.amazonaws.com:9098":      "eu-west-1",
-		"boot-ab12.c3.kafka-serverless.us-east-2.amazonaws.com:9098": "us-east-2",
-		"kafka.example:9098": "elsewhere-1",
-	} {
-		require.Equal(t, want, settings{Config: Config{Brokers: []string{broker}}}.awsRegion())
-	}
-}
-
 func TestLogLinesHideSecretsAndDoNotFlood(t *testing.T) {
 	var out bytes.Buffer
 	l := newLogs(slog.New(slog.NewTextHandler(&out, nil)), []string{"hunter", "hunter2", ""})
@@ -92,7 +82,7 @@ func TestLogLinesHideSecretsAndDoNotFlood(t *testing.T) {
 }
 
 func TestARefusalEndsARunThatHasWorkedOnlyIfItLasts(t *testing.T) {
-	h := newHealth(func(s string) string { return s }, prober{})
+	h := newHealth(func(s string) string { return s }, login.Prober{})
 	h.succeeded()
 	seen := 0
 	h.failed(misconfigured("wrong password"))

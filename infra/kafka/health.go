@@ -12,6 +12,7 @@ import (
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"sluice/handler"
+	"sluice/infra/kafka/internal/login"
 )
 
 const (
@@ -30,7 +31,7 @@ const (
 // calls, which themselves only time out, and tells wrong settings from an outage.
 type health struct {
 	hide   func(string) string
-	prober prober
+	prober login.Prober
 
 	// proven says that a broker has answered a question.
 	proven atomic.Bool
@@ -49,7 +50,7 @@ type health struct {
 // watcher is a call that waits for the brokers.
 type watcher struct{ cancel context.CancelCauseFunc }
 
-func newHealth(hide func(string) string, p prober) *health {
+func newHealth(hide func(string) string, p login.Prober) *health {
 	return &health{hide: hide, prober: p, watchers: map[*watcher]struct{}{}}
 }
 
@@ -60,7 +61,7 @@ func (h *health) observe(ctx context.Context, event rd.Error) {
 	}
 	text := h.hide(event.Error())
 	if strings.Contains(text, certificateRefused) {
-		if err := h.prober.certificate(ctx, text); err != nil {
+		if err := h.prober.Certificate(ctx, text); err != nil {
 			h.failed(err)
 			return
 		}
@@ -141,7 +142,7 @@ func (h *health) watch(ctx context.Context) (watched context.Context, done func(
 			if h.proven.Load() {
 				return
 			}
-			if err := h.prober.ports(watched); err != nil && !h.proven.Load() {
+			if err := h.prober.Ports(watched); err != nil && !h.proven.Load() {
 				cancel(err)
 			}
 		})

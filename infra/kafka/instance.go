@@ -32,7 +32,7 @@ type instance struct {
 
 // newInstance creates a librdkafka client with create, which starts to connect.
 func newInstance[H rd.Handle](c *Client, r role, group string, create func(*rd.ConfigMap) (H, error)) (*instance, H, error) {
-	if err := c.kerberos.login(); err != nil {
+	if err := c.kerberos.Renew(); err != nil {
 		var none H
 		return nil, none, err
 	}
@@ -89,7 +89,7 @@ func (in *instance) refreshToken() {
 		c.health.failed(misconfigured("OAUTHBEARER has no source of tokens: set SLUICE_KAFKA_SASL_MECHANISM and SLUICE_KAFKA_OAUTH_TOKEN_URL"))
 		return
 	}
-	token, err := c.tokens.get(in.ctx)
+	token, err := c.tokens.Get(in.ctx)
 	if err == nil {
 		if in.handle.SetOAuthBearerToken(token) == nil {
 			in.tokenExpires = token.Expiration
@@ -159,7 +159,7 @@ func (a *admin) run() {
 			a.in.serve(event)
 		case <-tick.C:
 			a.in.serve(nil)
-			if err := a.in.client.kerberos.login(); err != nil {
+			if err := a.in.client.kerberos.Renew(); err != nil {
 				a.in.client.health.failed(err)
 			}
 		case <-a.in.ctx.Done():

@@ -10,15 +10,14 @@ import (
 	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"sluice/infra/kafka/internal/login"
 )
 
 const (
 	// Of each kind of line, logBurst are written in a logWindow.
 	logBurst  = 3
 	logWindow = time.Minute
-
-	// hidden stands in for a secret.
-	hidden = "[hidden]"
 
 	syslogWarning = 4
 	syslogDebug   = 7
@@ -45,7 +44,7 @@ func newLogs(log *slog.Logger, secrets []string) *logs {
 	var pairs []string
 	for _, secret := range secrets {
 		if secret != "" {
-			pairs = append(pairs, secret, hidden)
+			pairs = append(pairs, secret, login.Hidden)
 		}
 	}
 	return &logs{log: log, secrets: strings.NewReplacer(pairs...), kinds: map[string]*logKind{}}

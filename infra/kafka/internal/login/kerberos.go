@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"context"
@@ -20,8 +20,8 @@ const reloginInterval = time.Minute
 // hasKerberos reports whether this build can have GSSAPI. The bundled librdkafka has none.
 func hasKerberos() bool { return !strings.HasPrefix(rd.LibrdkafkaLinkInfo, "static") }
 
-// kerberos keeps a ticket in the process's credential cache, where librdkafka finds it.
-type kerberos struct {
+// Kerberos keeps a ticket in the process's credential cache, where librdkafka finds it.
+type Kerberos struct {
 	principal, keytab, password string
 
 	mu sync.Mutex
@@ -30,15 +30,15 @@ type kerberos struct {
 }
 
 // kerberos returns nil unless there is something to log in with.
-func (s settings) kerberos() *kerberos {
+func (s settings) kerberos() *Kerberos {
 	if s.Mechanism != GSSAPI || !anySet(s.KerberosKeytab, s.Password) {
 		return nil
 	}
-	return &kerberos{principal: s.Username, keytab: s.KerberosKeytab, password: s.Password}
+	return &Kerberos{principal: s.Username, keytab: s.KerberosKeytab, password: s.Password}
 }
 
-// login gets a ticket if one is due. Until the first has come, every call tries.
-func (k *kerberos) login() error {
+// Renew gets a ticket if one is due. Until the first has come, every call tries.
+func (k *Kerberos) Renew() error {
 	if k == nil {
 		return nil
 	}
@@ -54,7 +54,7 @@ func (k *kerberos) login() error {
 	return err
 }
 
-func (k *kerberos) kinit() error {
+func (k *Kerberos) kinit() error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	args := []string{"--", k.principal}

@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"context"
@@ -11,8 +11,8 @@ import (
 // that holds no secret.
 type issuer func(context.Context) (value string, expires time.Time, err error)
 
-// tokens shares one bearer token among a client's instances.
-type tokens struct {
+// Tokens shares one bearer token among a client's instances.
+type Tokens struct {
 	issue      issuer
 	extensions map[string]string
 
@@ -23,8 +23,8 @@ type tokens struct {
 }
 
 // tokens returns nil unless the mechanism takes tokens.
-func (s settings) tokens(k keys) *tokens {
-	t := &tokens{turn: make(chan struct{}, 1)}
+func (s settings) tokens(k keys) *Tokens {
+	t := &Tokens{turn: make(chan struct{}, 1)}
 	switch s.Mechanism {
 	case OAuthBearer:
 		t.issue, t.extensions = s.oauthIssuer(k), s.extensions()
@@ -36,8 +36,8 @@ func (s settings) tokens(k keys) *tokens {
 	return t
 }
 
-// get returns a token that has at least half of its life before it.
-func (t *tokens) get(ctx context.Context) (rd.OAuthBearerToken, error) {
+// Get returns a token that has at least half of its life before it.
+func (t *Tokens) Get(ctx context.Context) (rd.OAuthBearerToken, error) {
 	select {
 	case t.turn <- struct{}{}:
 		defer func() { <-t.turn }()

@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"context"
@@ -85,7 +85,7 @@ func explainGrant(err error, secret string) error {
 	if reply, ok := errors.AsType[*oauth2.RetrieveError](err); ok {
 		status := reply.Response.StatusCode
 		said := strings.TrimSpace(fmt.Sprintf("%s %s %s", reply.Response.Status, reply.ErrorCode, reply.ErrorDescription))
-		said = strings.NewReplacer(secret, hidden, url.QueryEscape(secret), hidden).Replace(said)
+		said = strings.NewReplacer(secret, Hidden, url.QueryEscape(secret), Hidden).Replace(said)
 		if status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
 			return away(fmt.Errorf("the OAuth token server answers %q", said))
 		}

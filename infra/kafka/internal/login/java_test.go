@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"log/slog"
@@ -99,7 +99,7 @@ func TestABrokenClientPropertiesIsExplainedWithoutItsSecret(t *testing.T) {
 		"h\x00u\x00":                                                                         "not text",
 		strings.Repeat("#", maxFileBytes+1):                                                  "larger than 4 MiB",
 	} {
-		_, err := Open(Config{ClientProperties: writeFile(t, text)}, "test", slog.New(slog.DiscardHandler))
+		_, err := Open(Config{ClientProperties: writeFile(t, text)}, nil, slog.New(slog.DiscardHandler))
 		require.ErrorContains(t, err, want)
 		require.ErrorContains(t, err, "SLUICE_KAFKA_CLIENT_PROPERTIES")
 		require.NotContains(t, err.Error(), "hunter2")

@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"crypto/x509"
@@ -10,16 +10,11 @@ import (
 
 // TLS says how connections are encrypted, and what is trusted.
 type TLS struct {
-	Enabled            bool   `envconfig:"KAFKA_TLS" default:"false" desc:"Speak TLS to the brokers. Any other KAFKA_TLS_ setting implies it."`
-	CA                 string `envconfig:"KAFKA_TLS_CA" desc:"A PEM file of the authorities to trust, in place of the system's."`
-	Cert               string `envconfig:"KAFKA_TLS_CERT" desc:"A PEM file with the client's certificate and its chain, for mutual TLS."`
-	Key                string `envconfig:"KAFKA_TLS_KEY" desc:"A PEM file with that certificate's key, unless KAFKA_TLS_CERT holds it too."`
-	KeyPassword        string `envconfig:"KAFKA_TLS_KEY_PASSWORD" secret:"true" desc:"The password of an encrypted PEM key, or of the key in a JKS store where it is not the store's."`
-	Keystore           string `envconfig:"KAFKA_TLS_KEYSTORE" desc:"A PKCS#12 or JKS store with the client's key and certificate, in place of KAFKA_TLS_CERT."`
-	KeystorePassword   string `envconfig:"KAFKA_TLS_KEYSTORE_PASSWORD" secret:"true" desc:"The keystore's password."`
-	Truststore         string `envconfig:"KAFKA_TLS_TRUSTSTORE" desc:"A PKCS#12 or JKS store of the authorities to trust, in place of KAFKA_TLS_CA."`
-	TruststorePassword string `envconfig:"KAFKA_TLS_TRUSTSTORE_PASSWORD" secret:"true" desc:"The truststore's password. A JKS store can be read without it."`
-	SkipHostnameCheck  bool   `envconfig:"KAFKA_TLS_SKIP_HOSTNAME_CHECK" default:"false" desc:"Accept a trusted certificate that is made out to another host. Whoever holds one can then pose as a broker."`
+	Enabled                        bool
+	CA, Cert, Key, KeyPassword     string
+	Keystore, KeystorePassword     string
+	Truststore, TruststorePassword string
+	SkipHostnameCheck              bool
 }
 
 func (s settings) usesTLS() bool {

@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"context"
@@ -17,11 +17,11 @@ import (
 	"sluice/handler"
 )
 
-// prober finds out why librdkafka cannot connect. To librdkafka, a port that
+// Prober finds out why librdkafka cannot connect. To librdkafka, a port that
 // speaks another protocol looks like a broker that is down, and every fault of a
 // certificate looks the same. A probe sends no credentials, and trusts nothing
 // that it hears: its findings become error messages only.
-type prober struct {
+type Prober struct {
 	brokers []string
 	// What the settings use.
 	tls, sasl, clientCertificate, checksHost bool
@@ -31,9 +31,9 @@ type prober struct {
 	knowsRoots bool
 }
 
-func newProber(p properties, k keys) prober {
+func newProber(p properties, k keys) Prober {
 	protocol := strings.ToLower(p["security.protocol"])
-	out := prober{
+	out := Prober{
 		brokers:           strings.Split(p["bootstrap.servers"], ","),
 		tls:               strings.HasSuffix(protocol, "ssl"),
 		sasl:              strings.HasPrefix(protocol, "sasl"),
@@ -47,8 +47,8 @@ func newProber(p properties, k keys) prober {
 	return out
 }
 
-// ports returns what is wrong with the first brokers, or nil if any may be sound.
-func (p prober) ports(ctx context.Context) error {
+// Ports returns what is wrong with the first brokers, or nil if any may be sound.
+func (p Prober) Ports(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	findings := make(chan error, len(p.brokers))
@@ -78,7 +78,7 @@ const (
 
 var mechanismName = regexp.MustCompile(`[A-Z][A-Z0-9_-]{3,}`)
 
-func (p prober) port(ctx context.Context, address string) error {
+func (p Prober) port(ctx context.Context, address string) error {
 	_, err := exchange(ctx, address, p.tls, apiVersionsRequest)
 	if err != nil {
 		return p.mismatch(ctx, address, err)
@@ -100,7 +100,7 @@ func (p prober) port(ctx context.Context, address string) error {
 }
 
 // mismatch explains a port that did not answer as the settings expect.
-func (p prober) mismatch(ctx context.Context, address string, err error) error {
+func (p Prober) mismatch(ctx context.Context, address string, err error) error {
 	op, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case op != nil && op.Op == "dial":
@@ -129,9 +129,9 @@ func (p prober) mismatch(ctx context.Context, address string, err error) error {
 // "GroupCoordinator: host:port: …".
 var failedBroker = regexp.MustCompile(`(\[[^\]]+\]|[\w.-]+):\d+`)
 
-// certificate says what is wrong with the certificate that an error's text is
+// Certificate says what is wrong with the certificate that an error's text is
 // about, or returns nil if it cannot tell.
-func (p prober) certificate(ctx context.Context, text string) error {
+func (p Prober) Certificate(ctx context.Context, text string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	address := failedBroker.FindString(text)

@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"cmp"
@@ -24,8 +24,8 @@ type settings struct {
 
 // readSettings lays cfg over the client.properties that it names, and checks the whole.
 func readSettings(cfg Config, log *slog.Logger) (settings, error) {
-	if err := cfg.Validate(); err != nil || cfg.ClientProperties == "" {
-		return settings{Config: cfg}, err
+	if cfg.ClientProperties == "" {
+		return settings{Config: cfg}, errors.Join(cfg.Check()...)
 	}
 	data, err := readSmallFile(cfg.ClientProperties)
 	if err != nil {
@@ -91,7 +91,7 @@ func brokerAddress(broker string) (string, bool) {
 }
 
 // properties returns the settings in librdkafka's terms.
-func (s settings) properties(clientID string, keys keys) properties {
+func (s settings) properties(keys keys) properties {
 	var brokers []string
 	for _, broker := range s.Brokers {
 		address, _ := brokerAddress(broker)
@@ -99,7 +99,6 @@ func (s settings) properties(clientID string, keys keys) properties {
 	}
 	p := properties{
 		"bootstrap.servers": strings.Join(brokers, ","),
-		"client.id":         clientID,
 		"client.rack":       s.rack,
 		"security.protocol": "plaintext",
 	}
@@ -112,7 +111,6 @@ func (s settings) properties(clientID string, keys keys) properties {
 		maps.Copy(p, s.saslProperties())
 	}
 	maps.DeleteFunc(p, func(_, value string) bool { return value == "" })
-	maps.Copy(p, s.overrides())
 	return p
 }
 

@@ -1,4 +1,4 @@
-package kafka
+package login
 
 import (
 	"cmp"
@@ -10,21 +10,14 @@ import (
 
 // SASL says how the client logs in.
 type SASL struct {
-	Mechanism Mechanism `envconfig:"KAFKA_SASL_MECHANISM" oneof:"plain,scram-sha-256,scram-sha-512,oauthbearer,gssapi,aws-msk-iam" desc:"How to log in to the brokers. gssapi is Kerberos, which needs the Kerberos build. aws-msk-iam implies TLS."`
-	Username  string    `envconfig:"KAFKA_USERNAME" desc:"The user or API key for plain and scram, or the principal for gssapi."`
-	Password  string    `envconfig:"KAFKA_PASSWORD" secret:"true" desc:"The password or API secret. For gssapi it takes the place of a keytab."`
+	Mechanism          Mechanism
+	Username, Password string
 
-	OAuthTokenURL     string   `envconfig:"KAFKA_OAUTH_TOKEN_URL" desc:"With oauthbearer: the OIDC token endpoint, for the client credentials grant; or file:PATH, for a token that something else keeps fresh."`
-	OAuthClientID     string   `envconfig:"KAFKA_OAUTH_CLIENT_ID" desc:"The OAuth client's id."`
-	OAuthClientSecret string   `envconfig:"KAFKA_OAUTH_CLIENT_SECRET" secret:"true" desc:"The OAuth client's secret."`
-	OAuthScopes       []string `envconfig:"KAFKA_OAUTH_SCOPES" desc:"The OAuth scopes to ask for, comma-separated."`
-	OAuthExtensions   []string `envconfig:"KAFKA_OAUTH_EXTENSIONS" desc:"SASL extensions to send with the token, as name=value, comma-separated: Confluent Cloud's logicalCluster and identityPoolId."`
+	OAuthTokenURL, OAuthClientID, OAuthClientSecret string
+	OAuthScopes, OAuthExtensions                    []string
 
-	KerberosKeytab  string `envconfig:"KAFKA_KERBEROS_KEYTAB" desc:"With gssapi: the principal's keytab. With neither this nor a password, the ticket cache is used as it is."`
-	KerberosService string `envconfig:"KAFKA_KERBEROS_SERVICE" desc:"With gssapi: the first part of the brokers' principals. By default it is kafka."`
-
-	AWSRegion  string `envconfig:"KAFKA_AWS_REGION" desc:"With aws-msk-iam: the cluster's region. By default it is read from the brokers' names, or else from AWS_REGION."`
-	AWSRoleARN string `envconfig:"KAFKA_AWS_ROLE_ARN" desc:"With aws-msk-iam: a role to assume. The credentials themselves are found where AWS's tools find them."`
+	KerberosKeytab, KerberosService string
+	AWSRegion, AWSRoleARN           string
 }
 
 // Mechanism is a way to log in. The empty one is none.

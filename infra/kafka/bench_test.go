@@ -24,10 +24,9 @@ func BenchmarkConsume(b *testing.B) {
 	for _, c := range []struct {
 		name                      string
 		partitions, records, size int
-		headers, plain            bool
+		headers                   bool
 	}{
 		{name: "756B", partitions: 4, records: 400_000, size: 756},
-		{name: "756B-plain-poll", partitions: 4, records: 400_000, size: 756, plain: true},
 		{name: "756B-headers", partitions: 4, records: 400_000, size: 756, headers: true},
 		{name: "100B", partitions: 4, records: 1_000_000, size: 100},
 		{name: "1MB", partitions: 4, records: 400, size: 1_000_000},
@@ -38,7 +37,6 @@ func BenchmarkConsume(b *testing.B) {
 			topic := k.Topic(b, c.partitions, "max.message.bytes=2000000")
 			fill(b, k, topic, c.records, c.size, c.headers)
 			client := open(b, at(k))
-			client.native = !c.plain
 			w := alone(b, client, topic)
 			b.ReportAllocs()
 			heldBefore, cpuBefore := residentMB(), cpuSeconds()

@@ -43,8 +43,6 @@ type Client struct {
 	kerberos *login.Kerberos
 	health   *health
 	logs     *logs
-	// native says that librdkafka can be called directly.
-	native bool
 
 	mu     sync.Mutex
 	admin  *admin
@@ -59,6 +57,9 @@ var _ handler.Kafka = (*Client)(nil)
 // Open checks the settings and reads the files that they name. It connects to
 // nothing. Its error is a *handler.ConfigError.
 func Open(cfg Config, clientID string, log *slog.Logger) (*Client, error) {
+	if !nativeAvailable() {
+		return nil, misconfigured("this build's confluent-kafka-go is not one that sluice can read through: build with the version in sluice's go.mod")
+	}
 	if err := cfg.Validate(); err != nil {
 		return nil, &handler.ConfigError{Err: err}
 	}
@@ -73,14 +74,10 @@ func Open(cfg Config, clientID string, log *slog.Logger) (*Client, error) {
 		prefetchBytes: cfg.PrefetchBytes,
 		tokens:        way.Tokens,
 		kerberos:      way.Kerberos,
-		native:        nativeAvailable(),
 		group:         "sluice",
 	}
 	c.logs = newLogs(log, append(c.chosen.secrets(), way.Secrets...))
 	c.health = newHealth(c.logs.hide, way.Prober)
-	if !c.native {
-		log.Warn("this build cannot consume in batches, so it uses more CPU: the Kafka library is not the one that sluice was written for")
-	}
 	return c, nil
 }
 

@@ -156,39 +156,38 @@ func TestAGroupIsSeenAndSetFromOutside(t *testing.T) {
 }
 
 func TestReadHandsOverExactlyTheRanges(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		k := testbed.SharedKafka(t)
-		topic := k.Topic(t, 2)
-		keys := keysOf(topic)
-		topic.Send(t, numbered(0, 8)...)
-		topic.Begin(t, &testbed.Record{Value: []byte("aborted")}).Abort(t)
-		testbed.Eventually(t, "the marker", func() bool { return topic.Ends(t)[0] == 6 })
-		c := open(t, at(k))
-		read := func(first, second offsets.Interval) (map[int32][]string, error) {
-			got := map[int32][]string{}
-			return got, c.Read(t.Context(), []offsets.Range{{Key: keys[0], Interval: first}, {Key: keys[1], Interval: second}}, func(records []coerce.Record) error {
-				got[records[0].Partition] = append(got[records[0].Partition], valuesOf(records)...)
-				return nil
-			})
-		}
-		got, err := read(offsets.Interval{Start: 2, End: 6}, offsets.Interval{Start: 1, End: 3})
-		require.NoError(t, err)
-		require.Equal(t, map[int32][]string{0: {"4", "6"}, 1: {"3", "5"}}, got)
+	t.Parallel()
+	k := testbed.SharedKafka(t)
+	topic := k.Topic(t, 2)
+	keys := keysOf(topic)
+	topic.Send(t, numbered(0, 8)...)
+	topic.Begin(t, &testbed.Record{Value: []byte("aborted")}).Abort(t)
+	testbed.Eventually(t, "the marker", func() bool { return topic.Ends(t)[0] == 6 })
+	c := open(t, at(k))
+	read := func(first, second offsets.Interval) (map[int32][]string, error) {
+		got := map[int32][]string{}
+		return got, c.Read(t.Context(), []offsets.Range{{Key: keys[0], Interval: first}, {Key: keys[1], Interval: second}}, func(records []coerce.Record) error {
+			got[records[0].Partition] = append(got[records[0].Partition], valuesOf(records)...)
+			return nil
+		})
+	}
+	got, err := read(offsets.Interval{Start: 2, End: 6}, offsets.Interval{Start: 1, End: 3})
+	require.NoError(t, err)
+	require.Equal(t, map[int32][]string{0: {"4", "6"}, 1: {"3", "5"}}, got)
 
-		got, err = read(offsets.Interval{Start: 4, End: 5}, offsets.Interval{Start: 9, End: 9})
-		require.NoError(t, err)
-		require.Empty(t, got)
+	got, err = read(offsets.Interval{Start: 4, End: 5}, offsets.Interval{Start: 9, End: 9})
+	require.NoError(t, err)
+	require.Empty(t, got)
 
-		topic.Trim(t, 1, 2)
-		_, err = read(offsets.Interval{}, offsets.Interval{Start: 1, End: 3})
-		require.Equal(t, &handler.GoneError{Key: keys[1], Offset: 1}, err)
+	topic.Trim(t, 1, 2)
+	_, err = read(offsets.Interval{}, offsets.Interval{Start: 1, End: 3})
+	require.Equal(t, &handler.GoneError{Key: keys[1], Offset: 1}, err)
 
-		mine := errors.New("mine")
-		whole := []offsets.Range{{Key: keys[0], Interval: offsets.Interval{End: 100}}}
-		require.Same(t, mine, c.Read(t.Context(), whole, func([]coerce.Record) error { return mine }))
-		ctx, cancel := context.WithCancel(t.Context())
-		require.ErrorIs(t, c.Read(ctx, whole, func([]coerce.Record) error { cancel(); return nil }), context.Canceled)
-	})
+	mine := errors.New("mine")
+	whole := []offsets.Range{{Key: keys[0], Interval: offsets.Interval{End: 100}}}
+	require.Same(t, mine, c.Read(t.Context(), whole, func([]coerce.Record) error { return mine }))
+	ctx, cancel := context.WithCancel(t.Context())
+	require.ErrorIs(t, c.Read(ctx, whole, func([]coerce.Record) error { cancel(); return nil }), context.Canceled)
 }
 
 func TestReadFindsThatTheLogEndsShortOfARange(t *testing.T) {

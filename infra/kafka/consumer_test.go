@@ -48,36 +48,35 @@ func randomRecords(rng *rand.Rand, topic string, n int) []*testbed.Record {
 }
 
 func TestRecordsArriveAsTheyWereProduced(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		k := testbed.SharedKafka(t)
-		topic := k.Topic(t, 2)
-		rng := rand.New(rand.NewPCG(1, 2))
-		want := map[offsets.Key][]coerce.Record{}
-		for _, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
-			records := randomRecords(rng, topic.Name, 700)
-			require.NoError(t, k.Client(t, kgo.ProducerBatchCompression(codec)).ProduceSync(t.Context(), records...).FirstErr())
-			for _, r := range records {
-				record := coerce.Record{
-					Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value,
-					TimestampMs: r.Timestamp.UnixMilli(), TimestampType: coerce.CreateTime,
-				}
-				for _, h := range r.Headers {
-					record.Headers = append(record.Headers, coerce.Header{Key: []byte(h.Key), Value: h.Value})
-				}
-				key := offsets.Key{Topic: r.Topic, Partition: r.Partition}
-				want[key] = append(want[key], record)
+	t.Parallel()
+	k := testbed.SharedKafka(t)
+	topic := k.Topic(t, 2)
+	rng := rand.New(rand.NewPCG(1, 2))
+	want := map[offsets.Key][]coerce.Record{}
+	for _, codec := range []kgo.CompressionCodec{kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression()} {
+		records := randomRecords(rng, topic.Name, 700)
+		require.NoError(t, k.Client(t, kgo.ProducerBatchCompression(codec)).ProduceSync(t.Context(), records...).FirstErr())
+		for _, r := range records {
+			record := coerce.Record{
+				Topic: r.Topic, Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value,
+				TimestampMs: r.Timestamp.UnixMilli(), TimestampType: coerce.CreateTime,
 			}
-		}
-		w := alone(t, open(t, at(k)), topic)
-		w.fetch(0, w.owned...)
-		for key, records := range want {
-			w.reach(key, int64(len(records)))
-			require.Len(t, w.records[key], len(records))
-			for i := range records {
-				require.Equal(t, records[i], w.records[key][i])
+			for _, h := range r.Headers {
+				record.Headers = append(record.Headers, coerce.Header{Key: []byte(h.Key), Value: h.Value})
 			}
+			key := offsets.Key{Topic: r.Topic, Partition: r.Partition}
+			want[key] = append(want[key], record)
 		}
-	})
+	}
+	w := alone(t, open(t, at(k)), topic)
+	w.fetch(0, w.owned...)
+	for key, records := range want {
+		w.reach(key, int64(len(records)))
+		require.Len(t, w.records[key], len(records))
+		for i := range records {
+			require.Equal(t, records[i], w.records[key][i])
+		}
+	}
 }
 
 func TestNothingIsFetchedUntilFetchAndCommitsAreNotRead(t *testing.T) {
@@ -105,72 +104,70 @@ func TestNothingIsFetchedUntilFetchAndCommitsAreNotRead(t *testing.T) {
 }
 
 func TestFetchAndStopAtAnyTimeNeverDeliverAStaleRecord(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		const each = 3000
-		k := testbed.SharedKafka(t)
-		topic := k.Topic(t, 3)
-		topic.Send(t, numbered(0, 3*each)...)
-		w := alone(t, open(t, at(k)), topic)
-		rng := rand.New(rand.NewPCG(3, 4))
-		next := map[offsets.Key]int64{}
-		delivered := 0
-		for step := 0; step < 300 || delivered < 5000; step++ {
-			switch key := w.owned[rng.IntN(3)]; rng.IntN(5) {
-			case 0:
-				require.NoError(t, w.Stop([]offsets.Key{key}))
-				delete(next, key)
-			case 1, 2:
-				next[key] = rng.Int64N(each / 2)
-				require.NoError(t, w.Fetch([]handler.Position{{Key: key, Offset: next[key], Epoch: rng.Int32N(2) - 1}}))
-			}
-			limit := handler.Limit{Records: 1 + rng.IntN(200), Bytes: 1 + rng.IntN(1000), Wait: time.Duration(rng.IntN(5)) * time.Millisecond}
-			polled, err := w.Poll(limit)
-			require.NoError(t, err)
-			require.Empty(t, polled.Gone)
-			for _, run := range polled.Runs {
-				require.Contains(t, next, run.Key, "a stopped partition was delivered")
-				for _, r := range run.Records {
-					require.Equal(t, next[run.Key], r.Offset)
-					require.True(t, limit.Records > 0 && limit.Bytes > 0, "the limit was passed")
-					next[run.Key]++
-					delivered++
-					limit.Records--
-					limit.Bytes -= r.Size()
-				}
-				require.Equal(t, next[run.Key], run.Offset)
-			}
+	t.Parallel()
+	const each = 3000
+	k := testbed.SharedKafka(t)
+	topic := k.Topic(t, 3)
+	topic.Send(t, numbered(0, 3*each)...)
+	w := alone(t, open(t, at(k)), topic)
+	rng := rand.New(rand.NewPCG(3, 4))
+	next := map[offsets.Key]int64{}
+	delivered := 0
+	for step := 0; step < 300 || delivered < 5000; step++ {
+		switch key := w.owned[rng.IntN(3)]; rng.IntN(5) {
+		case 0:
+			require.NoError(t, w.Stop([]offsets.Key{key}))
+			delete(next, key)
+		case 1, 2:
+			next[key] = rng.Int64N(each / 2)
+			require.NoError(t, w.Fetch([]handler.Position{{Key: key, Offset: next[key], Epoch: rng.Int32N(2) - 1}}))
 		}
-		// No partition was left deaf by all that.
-		w.fetch(each-5, w.owned...)
-		for _, key := range w.owned {
-			w.reach(key, each)
-			require.Len(t, w.records[key], 5)
+		limit := handler.Limit{Records: 1 + rng.IntN(200), Bytes: 1 + rng.IntN(1000), Wait: time.Duration(rng.IntN(5)) * time.Millisecond}
+		polled, err := w.Poll(limit)
+		require.NoError(t, err)
+		require.Empty(t, polled.Gone)
+		for _, run := range polled.Runs {
+			require.Contains(t, next, run.Key, "a stopped partition was delivered")
+			for _, r := range run.Records {
+				require.Equal(t, next[run.Key], r.Offset)
+				require.True(t, limit.Records > 0 && limit.Bytes > 0, "the limit was passed")
+				next[run.Key]++
+				delivered++
+				limit.Records--
+				limit.Bytes -= r.Size()
+			}
+			require.Equal(t, next[run.Key], run.Offset)
 		}
-	})
+	}
+	// No partition was left deaf by all that.
+	w.fetch(each-5, w.owned...)
+	for _, key := range w.owned {
+		w.reach(key, each)
+		require.Len(t, w.records[key], 5)
+	}
 }
 
 func TestThePositionPassesMarkersAndAbortedRecords(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		k := testbed.SharedKafka(t)
-		topic := k.Topic(t, 1)
-		key := keysOf(topic)[0]
-		w := alone(t, open(t, at(k)), topic)
-		w.fetch(0, key)
+	t.Parallel()
+	k := testbed.SharedKafka(t)
+	topic := k.Topic(t, 1)
+	key := keysOf(topic)[0]
+	w := alone(t, open(t, at(k)), topic)
+	w.fetch(0, key)
 
-		topic.Begin(t, topic.Records("a", "b")...).Commit(t)
-		w.reach(key, 3)
-		topic.Begin(t, topic.Records("aborted", "aborted")...).Abort(t)
-		w.reach(key, 6)
-		require.Equal(t, handler.Position{Key: key, Offset: 6, Epoch: 0}, w.positions[key])
+	topic.Begin(t, topic.Records("a", "b")...).Commit(t)
+	w.reach(key, 3)
+	topic.Begin(t, topic.Records("aborted", "aborted")...).Abort(t)
+	w.reach(key, 6)
+	require.Equal(t, handler.Position{Key: key, Offset: 6, Epoch: 0}, w.positions[key])
 
-		pending := topic.Begin(t, topic.Records("c")...)
-		topic.Send(t, "d")
-		w.pollFor(600 * time.Millisecond)
-		require.EqualValues(t, 6, w.positions[key].Offset, "an open transaction holds the position")
-		pending.Commit(t)
-		w.reach(key, 9)
-		require.Equal(t, []string{"a", "b", "c", "d"}, valuesOf(w.records[key]))
-	})
+	pending := topic.Begin(t, topic.Records("c")...)
+	topic.Send(t, "d")
+	w.pollFor(600 * time.Millisecond)
+	require.EqualValues(t, 6, w.positions[key].Offset, "an open transaction holds the position")
+	pending.Commit(t)
+	w.reach(key, 9)
+	require.Equal(t, []string{"a", "b", "c", "d"}, valuesOf(w.records[key]))
 }
 
 // fakeWithEpochs starts kfake, in which a leader can be changed. librdkafka checks
@@ -215,75 +212,72 @@ func TestAnEpochThatTheLogDoesNotBearOutHasDiverged(t *testing.T) {
 }
 
 func TestAMarkerOfALaterLeaderIsNotTakenForTruncation(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		k := fakeWithEpochs(t)
-		topic := k.Topic(t, 1)
-		key := keysOf(topic)[0]
-		pending := topic.Begin(t, topic.Records("a")...)
-		k.Fake().ShufflePartitionLeaders()
-		pending.Commit(t)
+	t.Parallel()
+	k := fakeWithEpochs(t)
+	topic := k.Topic(t, 1)
+	key := keysOf(topic)[0]
+	pending := topic.Begin(t, topic.Records("a")...)
+	k.Fake().ShufflePartitionLeaders()
+	pending.Commit(t)
 
-		w := alone(t, open(t, at(k)), topic)
-		w.fetch(0, key)
-		w.reach(key, 2)
-		require.EqualValues(t, 1, w.positions[key].Epoch)
-		require.NoError(t, w.Fetch([]handler.Position{w.positions[key]}))
-		topic.Send(t, "b")
-		w.until("more", func() bool { return w.positions[key].Offset == 3 || len(w.gone) > 0 })
-		require.Empty(t, w.gone)
-	})
+	w := alone(t, open(t, at(k)), topic)
+	w.fetch(0, key)
+	w.reach(key, 2)
+	require.EqualValues(t, 1, w.positions[key].Epoch)
+	require.NoError(t, w.Fetch([]handler.Position{w.positions[key]}))
+	topic.Send(t, "b")
+	w.until("more", func() bool { return w.positions[key].Offset == 3 || len(w.gone) > 0 })
+	require.Empty(t, w.gone)
 }
 
 func TestAPositionOutsideTheLogIsGoneAndStopsOnlyItsPartition(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		k := testbed.SharedKafka(t)
-		topic := k.Topic(t, 3)
-		topic.Send(t, numbered(0, 30)...)
-		topic.Trim(t, 0, 5)
-		keys := keysOf(topic)
-		w := alone(t, open(t, at(k)), topic)
-		w.fetch(2, keys[0], keys[1])
-		w.fetch(11, keys[2])
-		w.until("both reports", func() bool { return len(w.gone) == 2 })
-		require.ElementsMatch(t, []handler.GoneError{{Key: keys[0], Offset: 2}, {Key: keys[2], Offset: 11}}, w.gone)
-		w.reach(keys[1], 10)
-		require.Len(t, w.records[keys[1]], 8)
-		require.Empty(t, w.records[keys[0]])
+	t.Parallel()
+	k := testbed.SharedKafka(t)
+	topic := k.Topic(t, 3)
+	topic.Send(t, numbered(0, 30)...)
+	topic.Trim(t, 0, 5)
+	keys := keysOf(topic)
+	w := alone(t, open(t, at(k)), topic)
+	w.fetch(2, keys[0], keys[1])
+	w.fetch(11, keys[2])
+	w.until("both reports", func() bool { return len(w.gone) == 2 })
+	require.ElementsMatch(t, []handler.GoneError{{Key: keys[0], Offset: 2}, {Key: keys[2], Offset: 11}}, w.gone)
+	w.reach(keys[1], 10)
+	require.Len(t, w.records[keys[1]], 8)
+	require.Empty(t, w.records[keys[0]])
 
-		// A report about a position that has been left is not delivered.
-		w.gone = nil
-		w.fetch(1, keys[0])
-		time.Sleep(600 * time.Millisecond)
-		w.fetch(5, keys[0])
-		w.reach(keys[0], 10)
-		require.Len(t, w.records[keys[0]], 5)
-		require.Empty(t, w.gone)
-	})
+	// A report about a position that has been left is not delivered.
+	w.gone = nil
+	w.fetch(1, keys[0])
+	time.Sleep(600 * time.Millisecond)
+	w.fetch(5, keys[0])
+	w.reach(keys[0], 10)
+	require.Len(t, w.records[keys[0]], 5)
+	require.Empty(t, w.gone)
 }
 
 func TestALogThatWasTruncatedAndGrewAgainHasDiverged(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		// Leader 0 is taken to have had 8 records, of which its successor kept 5.
-		k := fakeWithEpochs(t)
-		topic := k.Topic(t, 1)
-		key := keysOf(topic)[0]
-		topic.Send(t, numbered(0, 5)...)
-		k.Fake().ShufflePartitionLeaders()
-		topic.Send(t, numbered(5, 20)...)
+	t.Parallel()
+	// Leader 0 is taken to have had 8 records, of which its successor kept 5.
+	k := fakeWithEpochs(t)
+	topic := k.Topic(t, 1)
+	key := keysOf(topic)[0]
+	topic.Send(t, numbered(0, 5)...)
+	k.Fake().ShufflePartitionLeaders()
+	topic.Send(t, numbered(5, 20)...)
 
-		w := alone(t, open(t, at(k)), topic)
-		for range 2 { // before librdkafka knows the partition, and after
-			w.gone = nil
-			require.NoError(t, w.Fetch([]handler.Position{{Key: key, Offset: 8, Epoch: 0}}))
-			w.until("the report", func() bool { return len(w.gone)+len(w.records) > 0 })
-			require.Equal(t, []handler.GoneError{{Key: key, Offset: 8, Diverged: true}}, w.gone)
-			require.Empty(t, w.records)
-		}
-		require.NoError(t, w.Fetch([]handler.Position{{Key: key, Offset: 5, Epoch: 0}}))
-		w.reach(key, 20)
-		require.Equal(t, numbered(5, 20), valuesOf(w.records[key]))
-		require.EqualValues(t, 1, w.positions[key].Epoch)
-	})
+	w := alone(t, open(t, at(k)), topic)
+	for range 2 { // before librdkafka knows the partition, and after
+		w.gone = nil
+		require.NoError(t, w.Fetch([]handler.Position{{Key: key, Offset: 8, Epoch: 0}}))
+		w.until("the report", func() bool { return len(w.gone)+len(w.records) > 0 })
+		require.Equal(t, []handler.GoneError{{Key: key, Offset: 8, Diverged: true}}, w.gone)
+		require.Empty(t, w.records)
+	}
+	require.NoError(t, w.Fetch([]handler.Position{{Key: key, Offset: 5, Epoch: 0}}))
+	w.reach(key, 20)
+	require.Equal(t, numbered(5, 20), valuesOf(w.records[key]))
+	require.EqualValues(t, 1, w.positions[key].Epoch)
 }
 
 // recordBatch encodes one record, lets damage change the batch, and then signs it.
@@ -307,36 +301,35 @@ func TestAMessageThatCannotBeReadIsAnErrorAndNoHole(t *testing.T) {
 		"MagicByte 9": func(b *kmsg.RecordBatch) { b.Magic = 9 },
 	} {
 		t.Run(text, func(t *testing.T) {
-			bothSources(t, func(t *testing.T, open opener) {
-				k := testbed.StartFakeKafka(t)
-				topic := k.Topic(t, 1)
-				topic.Send(t, "good", "bad", "good")
-				sound := func(*kmsg.RecordBatch) {}
-				log := append(append(recordBatch(0, "good", sound), recordBatch(1, "bad", damage)...), recordBatch(2, "good", sound)...)
-				k.Fake().ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
-					k.Fake().KeepControl()
-					asked := r.(*kmsg.FetchRequest).Topics[0]
-					if asked.Partitions[0].FetchOffset != 0 {
-						return nil, nil, false
-					}
-					p := kmsg.NewFetchResponseTopicPartition()
-					p.HighWatermark, p.LastStableOffset, p.RecordBatches = 3, 3, log
-					reply := r.ResponseKind().(*kmsg.FetchResponse)
-					reply.Topics = []kmsg.FetchResponseTopic{{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p}}}
-					return reply, nil, true
-				})
-				c := open(t, at(k))
-				w := alone(t, c, topic)
-				key := w.owned[0]
-				w.fetch(0, key)
-				require.ErrorContains(t, w.failure(), text)
-				require.ErrorContains(t, w.failure(), "Nothing was skipped", "polling on does not pass it")
-				require.Equal(t, []string{"good"}, valuesOf(w.records[key]))
-				require.EqualValues(t, 1, w.positions[key].Offset)
-
-				err := c.Read(t.Context(), []offsets.Range{{Key: key, Interval: offsets.Interval{End: 3}}}, func([]coerce.Record) error { return nil })
-				require.ErrorContains(t, err, text)
+			t.Parallel()
+			k := testbed.StartFakeKafka(t)
+			topic := k.Topic(t, 1)
+			topic.Send(t, "good", "bad", "good")
+			sound := func(*kmsg.RecordBatch) {}
+			log := append(append(recordBatch(0, "good", sound), recordBatch(1, "bad", damage)...), recordBatch(2, "good", sound)...)
+			k.Fake().ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+				k.Fake().KeepControl()
+				asked := r.(*kmsg.FetchRequest).Topics[0]
+				if asked.Partitions[0].FetchOffset != 0 {
+					return nil, nil, false
+				}
+				p := kmsg.NewFetchResponseTopicPartition()
+				p.HighWatermark, p.LastStableOffset, p.RecordBatches = 3, 3, log
+				reply := r.ResponseKind().(*kmsg.FetchResponse)
+				reply.Topics = []kmsg.FetchResponseTopic{{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{p}}}
+				return reply, nil, true
 			})
+			c := open(t, at(k))
+			w := alone(t, c, topic)
+			key := w.owned[0]
+			w.fetch(0, key)
+			require.ErrorContains(t, w.failure(), text)
+			require.ErrorContains(t, w.failure(), "Nothing was skipped", "polling on does not pass it")
+			require.Equal(t, []string{"good"}, valuesOf(w.records[key]))
+			require.EqualValues(t, 1, w.positions[key].Offset)
+
+			err := c.Read(t.Context(), []offsets.Range{{Key: key, Interval: offsets.Interval{End: 3}}}, func([]coerce.Record) error { return nil })
+			require.ErrorContains(t, err, text)
 		})
 	}
 }
@@ -383,31 +376,30 @@ func TestAWorkerThatTakesNothingStaysInTheGroupAndFetchesLittle(t *testing.T) {
 }
 
 func TestReadingGoesOnAfterAnOutage(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		k := testbed.StartFakeKafka(t)
-		topic := k.Topic(t, 1)
-		topic.Send(t, numbered(0, 10)...)
-		w := alone(t, open(t, at(k)), topic)
-		key := w.owned[0]
-		w.fetch(0, key)
-		w.reach(key, 10)
+	t.Parallel()
+	k := testbed.StartFakeKafka(t)
+	topic := k.Topic(t, 1)
+	topic.Send(t, numbered(0, 10)...)
+	w := alone(t, open(t, at(k)), topic)
+	key := w.owned[0]
+	w.fetch(0, key)
+	w.reach(key, 10)
 
-		k.Stop(t)
-		testbed.Eventually(t, "news of the outage", func() bool { return isAway(w.try()) })
-		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-		defer cancel()
-		require.Error(t, w.Commit(ctx, []handler.Commit{{Key: key, Offset: 10}}))
-		k.Start(t)
-		topic.Send(t, numbered(10, 20)...)
-		w.until("the rest", func() bool {
-			if len(w.revoked) > 0 && len(w.owned) == 1 {
-				w.revoked = nil
-				require.NoError(t, w.Fetch([]handler.Position{w.positions[key]}))
-			}
-			return w.positions[key].Offset == 20
-		})
-		require.Equal(t, numbered(0, 20), valuesOf(w.records[key]))
+	k.Stop(t)
+	testbed.Eventually(t, "news of the outage", func() bool { return isAway(w.try()) })
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	require.Error(t, w.Commit(ctx, []handler.Commit{{Key: key, Offset: 10}}))
+	k.Start(t)
+	topic.Send(t, numbered(10, 20)...)
+	w.until("the rest", func() bool {
+		if len(w.revoked) > 0 && len(w.owned) == 1 {
+			w.revoked = nil
+			require.NoError(t, w.Fetch([]handler.Position{w.positions[key]}))
+		}
+		return w.positions[key].Offset == 20
 	})
+	require.Equal(t, numbered(0, 20), valuesOf(w.records[key]))
 }
 
 func TestReadingFollowsALeaderThatMoves(t *testing.T) {

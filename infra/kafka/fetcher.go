@@ -16,7 +16,7 @@ import (
 type fetcher struct {
 	in       *instance
 	consumer *rd.Consumer
-	source   source
+	source   *batchSource
 	cursors  map[offsets.Key]*cursor
 	// met holds every partition that has been read.
 	met map[offsets.Key]bool
@@ -44,10 +44,6 @@ func (c *Client) newFetcher(group string) (*fetcher, error) {
 		return nil, err
 	}
 	f := &fetcher{in: in, consumer: consumer, cursors: map[offsets.Key]*cursor{}, met: map[offsets.Key]bool{}}
-	if in.native == nil {
-		f.source = plainSource{in, consumer}
-		return f, nil
-	}
 	f.source = newBatchSource(in.native)
 	in.pump(consumer, in.serve)
 	return f, nil

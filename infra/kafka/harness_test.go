@@ -37,24 +37,6 @@ func open(t testing.TB, cfg Config) *Client {
 
 func at(k *testbed.Kafka) Config { return Config{Brokers: []string{k.Addr}} }
 
-// opener opens a client that takes its messages in one of the two ways.
-type opener func(testing.TB, Config) *Client
-
-// bothSources runs a test on the batch path, and on plain Poll.
-func bothSources(t *testing.T, test func(*testing.T, opener)) {
-	t.Parallel()
-	for name, native := range map[string]bool{"batch": true, "plain": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, func(t testing.TB, cfg Config) *Client {
-				c := open(t, cfg)
-				c.native = native
-				return c
-			})
-		})
-	}
-}
-
 func keysOf(topic *testbed.Topic) []offsets.Key {
 	var keys []offsets.Key
 	for p := range topic.Partitions {

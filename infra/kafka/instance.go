@@ -17,10 +17,7 @@ type instance struct {
 	client *Client
 	role   role
 	handle rd.Handle
-	// native is nil where librdkafka cannot be called directly. Log lines then
-	// come through lines.
 	native *native
-	lines  chan rd.LogEvent
 	// tokenExpires belongs to whichever goroutine serves the events.
 	tokenExpires time.Time
 
@@ -38,12 +35,7 @@ func newInstance[H rd.Handle](c *Client, r role, group string, create func(*rd.C
 	}
 	in := &instance{client: c, role: r}
 	config := c.configMap(r, group)
-	if c.native {
-		config["log.queue"] = true
-	} else {
-		in.lines = make(chan rd.LogEvent, 256)
-		config["go.logs.channel.enable"], config["go.logs.channel"] = true, in.lines
-	}
+	config["log.queue"] = true
 	if r == roleAdmin {
 		// The defaults would take 32 MB.
 		config["go.events.channel.size"], config["go.produce.channel.size"] = 64, 1
@@ -52,10 +44,7 @@ func newInstance[H rd.Handle](c *Client, r role, group string, create func(*rd.C
 	if err != nil {
 		return nil, h, explainSettings(c.logs.hide(err.Error()))
 	}
-	in.handle = h
-	if c.native {
-		in.native = newNative(h)
-	}
+	in.handle, in.native = h, newNative(h)
 	in.ctx, in.cancel = context.WithCancel(context.Background())
 	return in, h, nil
 }
@@ -73,12 +62,7 @@ func (in *instance) serve(event rd.Event) {
 			in.client.health.observe(in.ctx, event)
 		}
 	}
-	if in.native != nil {
-		in.native.drainLogs(func(line rd.LogEvent) { in.client.logs.write(in.role, line) })
-	}
-	for len(in.lines) > 0 {
-		in.client.logs.write(in.role, <-in.lines)
-	}
+	in.native.drainLogs(func(line rd.LogEvent) { in.client.logs.write(in.role, line) })
 }
 
 // refreshToken gives librdkafka a token. It asks for the next when four fifths
@@ -118,14 +102,10 @@ func (in *instance) pump(consumer *rd.Consumer, each func(rd.Event)) {
 // stop ends the instance's goroutines. The librdkafka client may then be closed.
 func (in *instance) stop() {
 	in.cancel()
-	if in.native != nil {
-		in.native.wakeEvents()
-	}
+	in.native.wakeEvents()
 	in.servers.Wait()
 	in.serve(nil)
-	if in.native != nil {
-		in.native.close()
-	}
+	in.native.close()
 }
 
 // admin is the instance that asks questions. It is made from a producer, because

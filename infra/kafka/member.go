@@ -131,9 +131,7 @@ func (m *member) want(names []string) {
 	m.mu.Lock()
 	m.names, m.resubscribe = names, true
 	m.mu.Unlock()
-	if m.in.native != nil {
-		m.in.native.wakeEvents()
-	}
+	m.in.native.wakeEvents()
 }
 
 func (m *member) subscribe() error {

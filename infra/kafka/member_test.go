@@ -110,16 +110,15 @@ func TestAPatternFindsNewTopicsAndPartitions(t *testing.T) {
 }
 
 func TestARebalanceEndsALongWait(t *testing.T) {
-	bothSources(t, func(t *testing.T, open opener) {
-		k := testbed.SharedKafka(t)
-		topic := k.Topic(t, 1)
-		for _, records := range []int{0, 1} {
-			w := join(t, open(t, at(k)), testbed.Unique("group"), topic.Name)
-			polled, err := w.Poll(handler.Limit{Records: records, Wait: time.Hour})
-			require.NoError(t, err)
-			require.Equal(t, keysOf(topic), polled.Owned)
-		}
-	})
+	t.Parallel()
+	k := testbed.SharedKafka(t)
+	topic := k.Topic(t, 1)
+	for _, records := range []int{0, 1} {
+		w := join(t, open(t, at(k)), testbed.Unique("group"), topic.Name)
+		polled, err := w.Poll(handler.Limit{Records: records, Wait: time.Hour})
+		require.NoError(t, err)
+		require.Equal(t, keysOf(topic), polled.Owned)
+	}
 }
 
 func TestJoiningWithWrongSettingsSaysWhich(t *testing.T) {

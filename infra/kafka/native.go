@@ -131,7 +131,7 @@ import (
 )
 
 // nativeAvailable reports whether the driver keeps its rd_kafka_t where it is
-// looked for. Where it does not, messages come through the driver's Poll.
+// looked for.
 func nativeAvailable() bool {
 	for _, t := range []reflect.Type{reflect.TypeFor[rd.Consumer](), reflect.TypeFor[rd.Producer]()} {
 		handle, ok := t.FieldByName("handle")

@@ -99,3 +99,10 @@ func (c *Client) listOffsets(ctx context.Context, keys []offsets.Key, spec rd.Of
 		return out, nil
 	})
 }
+
+func epochOf(p rd.TopicPartition) int32 {
+	if p.LeaderEpoch == nil {
+		return offsets.NoEpoch
+	}
+	return *p.LeaderEpoch
+}

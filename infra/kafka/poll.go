@@ -91,8 +91,7 @@ func isUndeliverable(code rd.ErrorCode) bool {
 	}
 }
 
-// trouble deals with the next event, which is an error. c is nil where the source
-// does not say whose it is.
+// trouble deals with the next event, which is an error. c is nil where it is about no partition.
 func (f *fetcher) trouble(c *cursor, event *coerce.Record, code rd.ErrorCode) error {
 	where, text := "a partition", string(event.Value)
 	if c != nil {
@@ -104,13 +103,10 @@ func (f *fetcher) trouble(c *cursor, event *coerce.Record, code rd.ErrorCode) er
 			"If it fails again, the broker's log is damaged: elect another replica, or pass the message with sluice reset", where, text)
 	}
 	f.used++
-	switch {
-	case code != rd.ErrAutoOffsetReset:
-		return explainReply(rd.NewError(code, text, false), fmt.Sprintf("fetching %s: %s", where, text))
-	case c != nil:
+	if code == rd.ErrAutoOffsetReset && c != nil {
 		return f.lost(c, event.Offset, text)
 	}
-	return f.findLost(text)
+	return explainReply(rd.NewError(code, text, false), fmt.Sprintf("fetching %s: %s", where, text))
 }
 
 // lost deals with a report that a position is not in the log. Such a report is
@@ -131,31 +127,4 @@ func (f *fetcher) lost(c *cursor, offset int64, text string) error {
 	}
 	f.gone = append(f.gone, handler.GoneError{Key: c.Key, Offset: c.Offset, Diverged: diverged})
 	return f.stop([]offsets.Key{c.Key})
-}
-
-// findLost finds whose report it is: a partition that has stopped refuses a seek.
-// The others fetch again from their cursors.
-func (f *fetcher) findLost(text string) error {
-	var all []rd.TopicPartition
-	for key, c := range f.cursors {
-		p := partitionOf(key)
-		p.Offset, p.LeaderEpoch = rd.Offset(c.Offset), new(c.Epoch)
-		all = append(all, p)
-	}
-	if len(all) == 0 {
-		return nil
-	}
-	results, err := f.consumer.SeekPartitions(all)
-	if err != nil {
-		return fmt.Errorf("looking for the partition that stopped: %w", err)
-	}
-	for _, p := range results {
-		if codeOf(p.Error) == rd.ErrState {
-			c := f.cursors[keyOf(p)]
-			if err := f.lost(c, c.Offset, text); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

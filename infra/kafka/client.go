@@ -22,6 +22,7 @@ import (
 
 	"sluice/handler"
 	"sluice/infra/kafka/internal/login"
+	"sluice/infra/kafka/internal/native"
 )
 
 const (
@@ -57,7 +58,7 @@ var _ handler.Kafka = (*Client)(nil)
 // Open checks the settings and reads the files that they name. It connects to
 // nothing. Its error is a *handler.ConfigError.
 func Open(cfg Config, clientID string, log *slog.Logger) (*Client, error) {
-	if !nativeAvailable() {
+	if !native.Available() {
 		return nil, misconfigured("this build's confluent-kafka-go is not one that sluice can read through: build with the version in sluice's go.mod")
 	}
 	if err := cfg.Validate(); err != nil {

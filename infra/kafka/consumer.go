@@ -52,7 +52,7 @@ func (c *consumer) wake() {
 	case c.woken <- struct{}{}:
 	default:
 	}
-	c.fetcher.source.wake()
+	c.fetcher.source.Wake()
 }
 
 // Poll implements handler.Consumer. A limit of no bytes is no bound on bytes.

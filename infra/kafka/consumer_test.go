@@ -16,12 +16,13 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler"
+	"sluice/infra/kafka/internal/native"
 	"sluice/offsets"
 	"sluice/tests/testbed"
 )
 
 func TestTheDriverHasItsHandleWhereTheBatchPathLooks(t *testing.T) {
-	require.True(t, nativeAvailable())
+	require.True(t, native.Available())
 }
 
 // randomRecords gives every mix of missing, empty and present keys, values and headers.

@@ -8,6 +8,7 @@ import (
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"sluice/handler"
+	"sluice/infra/kafka/internal/native"
 	"sluice/offsets"
 )
 
@@ -16,13 +17,13 @@ import (
 type fetcher struct {
 	in       *instance
 	consumer *rd.Consumer
-	source   *batchSource
+	source   *native.Source
 	cursors  map[offsets.Key]*cursor
 	// met holds every partition that has been read.
 	met map[offsets.Key]bool
 
 	// taken is the source's last delivery, of which used have been dealt with.
-	taken delivery
+	taken native.Delivery
 	used  int
 	runs  []handler.Run
 	gone  []handler.GoneError
@@ -44,7 +45,7 @@ func (c *Client) newFetcher(group string) (*fetcher, error) {
 		return nil, err
 	}
 	f := &fetcher{in: in, consumer: consumer, cursors: map[offsets.Key]*cursor{}, met: map[offsets.Key]bool{}}
-	f.source = newBatchSource(in.native)
+	f.source = in.native.NewSource()
 	in.pump(consumer, in.serve)
 	return f, nil
 }
@@ -67,7 +68,7 @@ func (f *fetcher) start(from []handler.Position) error {
 	}
 	var all, withEpoch []rd.TopicPartition
 	for key, c := range cursors {
-		f.source.attach(key)
+		f.source.Attach(key)
 		p := partitionOf(key)
 		p.Offset = rd.Offset(c.Offset)
 		all = append(all, p)
@@ -96,7 +97,7 @@ func (f *fetcher) findLeaders(from []handler.Position) {
 	}
 	f.in.servers.Go(func() {
 		// With no name, the question is about all the topics that are assigned.
-		_, _ = f.consumer.GetMetadata(nil, false, milliseconds(serveInterval))
+		_, _ = f.consumer.GetMetadata(nil, false, int(serveInterval.Milliseconds()))
 	})
 }
 
@@ -133,10 +134,10 @@ func (f *fetcher) stop(keys []offsets.Key) error {
 	if len(active) == 0 {
 		return nil
 	}
-	for i := f.used; i < len(f.taken.records); i++ {
-		r := &f.taken.records[i]
+	for i := f.used; i < len(f.taken.Records); i++ {
+		r := &f.taken.Records[i]
 		if r.Topic != "" && f.cursors[offsets.Key{Topic: r.Topic, Partition: r.Partition}] == nil {
-			f.taken.notes[i].code = codeStale
+			f.taken.Notes[i].Code = native.Stale
 		}
 	}
 	err := f.consumer.IncrementalUnassign(active)
@@ -154,6 +155,6 @@ func (f *fetcher) stop(keys []offsets.Key) error {
 // close frees the fetcher, and with it every record that it has delivered.
 func (f *fetcher) close() error {
 	f.in.stop()
-	f.source.close()
+	f.source.Close()
 	return f.consumer.Close()
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"sluice/infra/kafka/internal/native"
 )
 
 // serveInterval is the longest that an instance's log lines wait.
@@ -17,7 +19,7 @@ type instance struct {
 	client *Client
 	role   role
 	handle rd.Handle
-	native *native
+	native *native.Client
 	// tokenExpires belongs to whichever goroutine serves the events.
 	tokenExpires time.Time
 
@@ -44,7 +46,7 @@ func newInstance[H rd.Handle](c *Client, r role, group string, create func(*rd.C
 	if err != nil {
 		return nil, h, explainSettings(c.logs.hide(err.Error()))
 	}
-	in.handle, in.native = h, newNative(h)
+	in.handle, in.native = h, native.Open(h)
 	in.ctx, in.cancel = context.WithCancel(context.Background())
 	return in, h, nil
 }
@@ -62,7 +64,7 @@ func (in *instance) serve(event rd.Event) {
 			in.client.health.observe(in.ctx, event)
 		}
 	}
-	in.native.drainLogs(func(line rd.LogEvent) { in.client.logs.write(in.role, line) })
+	in.native.DrainLogs(func(line rd.LogEvent) { in.client.logs.write(in.role, line) })
 }
 
 // refreshToken gives librdkafka a token. It asks for the next when four fifths
@@ -102,10 +104,10 @@ func (in *instance) pump(consumer *rd.Consumer, each func(rd.Event)) {
 // stop ends the instance's goroutines. The librdkafka client may then be closed.
 func (in *instance) stop() {
 	in.cancel()
-	in.native.wakeEvents()
+	in.native.WakeEvents()
 	in.servers.Wait()
 	in.serve(nil)
-	in.native.close()
+	in.native.Close()
 }
 
 // admin is the instance that asks questions. It is made from a producer, because

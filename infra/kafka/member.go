@@ -131,7 +131,7 @@ func (m *member) want(names []string) {
 	m.mu.Lock()
 	m.names, m.resubscribe = names, true
 	m.mu.Unlock()
-	m.in.native.wakeEvents()
+	m.in.native.WakeEvents()
 }
 
 func (m *member) subscribe() error {

@@ -8,6 +8,7 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler"
+	"sluice/infra/kafka/internal/native"
 	"sluice/offsets"
 )
 
@@ -15,15 +16,15 @@ import (
 // nothing. An error comes alone, after all the records that precede it.
 func (f *fetcher) poll(limit handler.Limit) ([]handler.Run, []handler.GoneError, error) {
 	f.runs, f.gone = f.runs[:0], f.gone[:0]
-	if f.used == len(f.taken.records) {
-		f.source.take(&f.taken, limit.Wait)
+	if f.used == len(f.taken.Records) {
+		f.source.Take(&f.taken, limit.Wait)
 		f.used = 0
 	}
-	for f.used < len(f.taken.records) && limit.Records > 0 && limit.Bytes > 0 {
-		r, code := &f.taken.records[f.used], f.taken.notes[f.used].code
+	for f.used < len(f.taken.Records) && limit.Records > 0 && limit.Bytes > 0 {
+		r, code := &f.taken.Records[f.used], f.taken.Notes[f.used].Code
 		c := f.cursors[offsets.Key{Topic: r.Topic, Partition: r.Partition}]
 		switch {
-		case code == codeStale || c == nil && r.Topic != "" || code == rd.ErrNoError && r.Offset < c.Offset:
+		case code == native.Stale || c == nil && r.Topic != "" || code == rd.ErrNoError && r.Offset < c.Offset:
 			f.used++
 		case code == rd.ErrNoError:
 			f.run(c, &limit)
@@ -43,18 +44,18 @@ func (f *fetcher) poll(limit handler.Limit) ([]handler.Run, []handler.GoneError,
 
 // run delivers the next record, and those of its partition that follow it.
 func (f *fetcher) run(c *cursor, limit *handler.Limit) {
-	records, notes := f.taken.records, f.taken.notes
+	records, notes := f.taken.Records, f.taken.Notes
 	first := f.used
 	for ; f.used < len(records) && limit.Records > 0 && limit.Bytes > 0; f.used++ {
 		r := &records[f.used]
-		if notes[f.used].code != rd.ErrNoError || r.Partition != c.Partition || r.Offset < c.Offset || r.Topic != records[first].Topic {
+		if notes[f.used].Code != rd.ErrNoError || r.Partition != c.Partition || r.Offset < c.Offset || r.Topic != records[first].Topic {
 			break
 		}
 		c.Offset = r.Offset + 1
 		limit.Records--
 		limit.Bytes -= r.Size()
 	}
-	c.Epoch, c.suspect = notes[f.used-1].epoch, false
+	c.Epoch, c.suspect = notes[f.used-1].Epoch, false
 	f.runs = append(f.runs, handler.Run{Position: c.Position, Records: records[first:f.used:f.used]})
 }
 

@@ -120,7 +120,7 @@ func (r *reading) advance(key offsets.Key, to int64) error {
 // nil if librdkafka is making its way through aborted transactions.
 func (r *reading) stalled(ctx context.Context) error {
 	keys := slices.SortedFunc(maps.Keys(r.left), offsets.Key.Compare)
-	if r.fetcher.used < len(r.fetcher.taken.records) {
+	if r.fetcher.used < len(r.fetcher.taken.Records) {
 		return nil
 	}
 	moved := false

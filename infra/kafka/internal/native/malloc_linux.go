@@ -1,4 +1,4 @@
-package kafka
+package native
 
 // librdkafka allocates every reply and every unpacked batch anew. By default glibc
 // gives such blocks back to the kernel at once, and each page faults in again. It

@@ -1,6 +1,6 @@
 //go:build !dynamic
 
-package kafka
+package native
 
 // The linker sends the bundled librdkafka's lz4 frames here. Its own reader guesses
 // their size, unpacks each block into a buffer of its own, copies it out, and has a

@@ -1,6 +1,6 @@
 //go:build !dynamic
 
-package kafka
+package native
 
 import (
 	"bytes"

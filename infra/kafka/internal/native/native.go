@@ -1,7 +1,7 @@
-package kafka
+// Package native holds all of sluice's C: what it asks of librdkafka directly.
+package native
 
-// This file calls librdkafka directly. confluent-kafka-go has
-// no batch call, and its Poll costs a cgo call and several allocations for each
+// confluent-kafka-go has no batch call, and its Poll costs a cgo call and several allocations for each
 // message. That module links the library, but its header cannot be included from
 // here, so the few parts of the public ABI that are needed are declared below.
 
@@ -130,9 +130,9 @@ import (
 	"sluice/offsets"
 )
 
-// nativeAvailable reports whether the driver keeps its rd_kafka_t where it is
+// Available reports whether the driver keeps its rd_kafka_t where it is
 // looked for.
-func nativeAvailable() bool {
+func Available() bool {
 	for _, t := range []reflect.Type{reflect.TypeFor[rd.Consumer](), reflect.TypeFor[rd.Producer]()} {
 		handle, ok := t.FieldByName("handle")
 		if !ok || handle.Type.Kind() != reflect.Struct {
@@ -146,17 +146,19 @@ func nativeAvailable() bool {
 	return true
 }
 
-// native is the rd_kafka_t of one instance. It is closed before the instance is.
-type native struct{ client, logs unsafe.Pointer }
+// Client is the rd_kafka_t of one instance. It is closed before the instance is.
+type Client struct{ client, logs unsafe.Pointer }
 
-func newNative(h rd.Handle) *native {
-	n := &native{client: reflect.ValueOf(h).Elem().FieldByName("handle").FieldByName("rk").UnsafePointer()}
+// Open takes over the log lines of an instance whose log.queue is set.
+func Open(h rd.Handle) *Client {
+	n := &Client{client: reflect.ValueOf(h).Elem().FieldByName("handle").FieldByName("rk").UnsafePointer()}
 	n.logs = C.rd_kafka_queue_new(n.client)
 	C.rd_kafka_set_log_queue(n.client, n.logs)
 	return n
 }
 
-func (n *native) drainLogs(each func(rd.LogEvent)) {
+// DrainLogs hands over the log lines that wait.
+func (n *Client) DrainLogs(each func(rd.LogEvent)) {
 	for event := C.rd_kafka_queue_poll(n.logs, 0); event != nil; event = C.rd_kafka_queue_poll(n.logs, 0) {
 		var tag, text *C.char
 		var level C.int
@@ -167,37 +169,40 @@ func (n *native) drainLogs(each func(rd.LogEvent)) {
 	}
 }
 
-// wakeEvents makes a consumer's Poll return, now or when it next would wait.
-func (n *native) wakeEvents() {
+// WakeEvents makes a consumer's Poll return, now or when it next would wait.
+func (n *Client) WakeEvents() {
 	if queue := C.rd_kafka_queue_get_consumer(n.client); queue != nil {
 		C.rd_kafka_queue_yield(queue)
 		C.rd_kafka_queue_destroy(queue)
 	}
 }
 
-func (n *native) close() { C.rd_kafka_queue_destroy(n.logs) }
+// Close frees the queue of log lines.
+func (n *Client) Close() { C.rd_kafka_queue_destroy(n.logs) }
 
-// batchSource takes messages from a queue of its own, many to a call, and leaves
+// Source takes messages from a queue of its own, many to a call, and leaves
 // their bytes where librdkafka put them.
-type batchSource struct {
+type Source struct {
 	client  unsafe.Pointer
 	headers []coerce.Header
 	topics  map[string]string
 
-	// mu keeps wake, which any goroutine may call, from a batch that is freed.
+	// mu keeps Wake, which any goroutine may call, from a batch that is freed.
 	mu    sync.Mutex
 	batch *C.batch
 }
 
-func newBatchSource(n *native) *batchSource {
+// NewSource makes a queue for a consumer's messages.
+func (n *Client) NewSource() *Source {
 	// Unlike calloc, cgo's malloc never returns nil.
 	b := (*C.batch)(C.malloc(C.sizeof_batch))
 	C.memset(unsafe.Pointer(b), 0, C.sizeof_batch)
 	b.queue = C.rd_kafka_queue_new(n.client)
-	return &batchSource{client: n.client, batch: b, topics: map[string]string{}}
+	return &Source{client: n.client, batch: b, topics: map[string]string{}}
 }
 
-func (s *batchSource) attach(key offsets.Key) {
+// Attach prepares for a partition that is about to be assigned.
+func (s *Source) Attach(key offsets.Key) {
 	topic := C.CString(key.Topic)
 	defer C.free(unsafe.Pointer(topic))
 	if queue := C.rd_kafka_queue_get_partition(s.client, topic, C.int32_t(key.Partition)); queue != nil {
@@ -206,7 +211,8 @@ func (s *batchSource) attach(key offsets.Key) {
 	}
 }
 
-func (s *batchSource) take(into *delivery, wait time.Duration) {
+// Take frees the last delivery and fills the next. It may return early, with nothing.
+func (s *Source) Take(into *Delivery, wait time.Duration) {
 	b := s.batch
 	C.take(b, C.int(milliseconds(wait)))
 	into.resize(int(b.len))
@@ -218,8 +224,8 @@ func (s *batchSource) take(into *delivery, wait time.Duration) {
 	headers := s.headers
 	var name *C.char
 	var topic string
-	for i := range into.records {
-		m, d, r := b.messages[i], &b.details[i], &into.records[i]
+	for i := range into.Records {
+		m, d, r := b.messages[i], &b.details[i], &into.Records[i]
 		if d.topic != name {
 			name, topic = d.topic, s.intern(d.topic)
 		}
@@ -235,7 +241,7 @@ func (s *batchSource) take(into *delivery, wait time.Duration) {
 		if d.err != m.err {
 			r.Value = []byte("its headers do not parse")
 		}
-		into.notes[i] = note{epoch: int32(d.epoch), code: rd.ErrorCode(d.err)}
+		into.Notes[i] = Note{Epoch: int32(d.epoch), Code: rd.ErrorCode(d.err)}
 	}
 }
 
@@ -244,7 +250,7 @@ func inPlace(p *C.char, n C.size_t) []byte {
 }
 
 // intern returns a topic's name as a string that outlives the message.
-func (s *batchSource) intern(name *C.char) string {
+func (s *Source) intern(name *C.char) string {
 	n := C.size_t(0)
 	for *(*byte)(unsafe.Add(unsafe.Pointer(name), n)) != 0 {
 		n++
@@ -257,7 +263,8 @@ func (s *batchSource) intern(name *C.char) string {
 	return topic
 }
 
-func (s *batchSource) wake() {
+// Wake ends the wait of a Take soon. Any goroutine may call it, at any time.
+func (s *Source) Wake() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.batch != nil {
@@ -265,7 +272,8 @@ func (s *batchSource) wake() {
 	}
 }
 
-func (s *batchSource) close() {
+// Close frees the queue, and the last delivery.
+func (s *Source) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	C.release(s.batch)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/sethvargo/go-retry"
 
 	"sluice/handler"
 	"sluice/offsets"
@@ -74,22 +75,23 @@ func (c *Client) newMember(group string, topics []string, wake func()) (*member,
 func (m *member) awaitMembership() {
 	c := m.in.client
 	mine := func(member handler.Member) bool { return member.ClientID == c.chosen["client.id"] }
-	for {
-		select {
-		case <-time.After(time.Second):
-		case <-m.in.ctx.Done():
-			return
-		}
+	listed := false
+	// It fails only when the member closes.
+	_ = retry.Constant(m.in.ctx, time.Second, func(ctx context.Context) error {
 		m.mu.Lock()
 		joined := m.joined
 		m.mu.Unlock()
-		if joined {
-			return
-		}
-		if group, err := c.Group(m.in.ctx, m.group, nil); err == nil && slices.ContainsFunc(group.Members, mine) {
+		switch {
+		case joined:
+			return nil
+		case listed: // It has had a second to hear of partitions.
 			m.record(nil, nil)
+			return nil
 		}
-	}
+		group, _ := c.Group(ctx, m.group, nil)
+		listed = slices.ContainsFunc(group.Members, mine)
+		return retry.RetryableError(errGaveUp)
+	})
 }
 
 // discover describes the topics at the start, when librdkafka doubts one, and
@@ -98,15 +100,18 @@ func (m *member) awaitMembership() {
 func (m *member) discover(topics []string, patterns bool) {
 	var subscribed []string
 	for {
-		cluster, err := m.in.client.Describe(m.in.ctx, topics)
-		var again <-chan time.Time
-		switch {
-		case m.in.ctx.Err() != nil:
+		cluster, err := retry.DoValue(m.in.ctx, retry.NewConstant(time.Second), func(ctx context.Context) (handler.Cluster, error) {
+			cluster, err := m.in.client.Describe(ctx, topics)
+			if err != nil && ctx.Err() == nil {
+				m.fail(err)
+			}
+			return cluster, retry.RetryableError(err)
+		})
+		if err != nil {
 			return
-		case err != nil:
-			m.fail(err)
-			again = time.After(time.Second)
-		case patterns:
+		}
+		var again <-chan time.Time
+		if patterns {
 			names := []string{}
 			for _, t := range cluster.Topics {
 				names = append(names, t.Name)

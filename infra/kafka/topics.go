@@ -10,15 +10,16 @@ import (
 	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/sethvargo/go-retry"
 
 	"sluice/handler"
 )
 
 // A broker hears of a new topic a little after the controller, so a name is
-// asked for unknownTries times before it counts as unknown.
+// asked for again before it counts as unknown.
 const (
-	unknownTries = 5
-	unknownPause = 250 * time.Millisecond
+	unknownRetries = 4
+	unknownPause   = 250 * time.Millisecond
 )
 
 // selection is topics as the user gives them.
@@ -82,30 +83,27 @@ func (c *Client) Describe(ctx context.Context, topics []string) (handler.Cluster
 			return handler.Cluster{}, err
 		}
 		var cluster handler.Cluster
-		for try := 1; len(names) > 0; try++ {
-			var unknown []string
-			if cluster.Topics, unknown, err = s.describe(ctx, a, names); err != nil {
-				return cluster, err
-			}
-			if len(unknown) == 0 {
-				break
-			}
-			if try == unknownTries {
-				return cluster, misconfigured("Kafka has no topic %s: check SLUICE_TOPICS, or create it", strings.Join(unknown, ", "))
-			}
-			time.Sleep(unknownPause)
+		if len(names) > 0 {
+			cluster.Topics, err = retry.DoValue(ctx, retry.WithMaxRetries(unknownRetries, retry.NewConstant(unknownPause)), func(ctx context.Context) ([]handler.Topic, error) {
+				return s.describe(ctx, a, names)
+			})
+		}
+		if err != nil {
+			return cluster, err
 		}
 		cluster.ID, err = clusterID(ctx, a, len(names) > 0)
 		return cluster, err
 	})
 }
 
-// describe asks about topics. It lists as unknown only those that the user named.
-func (s selection) describe(ctx context.Context, a *rd.AdminClient, names []string) (topics []handler.Topic, unknown []string, err error) {
+// describe asks about topics. Only one that the user named must be there.
+func (s selection) describe(ctx context.Context, a *rd.AdminClient, names []string) ([]handler.Topic, error) {
 	result, err := a.DescribeTopics(ctx, rd.NewTopicCollectionOfTopicNames(names), rd.SetAdminRequestTimeout(callTimeout))
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
+	var topics []handler.Topic
+	var unknown []string
 	for _, t := range result.TopicDescriptions {
 		switch t.Error.Code() {
 		case rd.ErrNoError:
@@ -120,11 +118,14 @@ func (s selection) describe(ctx context.Context, a *rd.AdminClient, names []stri
 				unknown = append(unknown, fmt.Sprintf("%q", t.Name))
 			}
 		default:
-			return nil, nil, fmt.Errorf("topic %q: %w", t.Name, t.Error)
+			return nil, fmt.Errorf("topic %q: %w", t.Name, t.Error)
 		}
 	}
+	if len(unknown) > 0 {
+		return nil, retry.RetryableError(misconfigured("Kafka has no topic %s: check SLUICE_TOPICS, or create it", strings.Join(unknown, ", ")))
+	}
 	slices.SortFunc(topics, func(a, b handler.Topic) int { return strings.Compare(a.Name, b.Name) })
-	return topics, unknown, nil
+	return topics, nil
 }
 
 // clusterID returns the cluster's id. Every reply about topics carries it, so

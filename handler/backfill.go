@@ -71,7 +71,7 @@ func (r BackfillRequest) check(now time.Time) error {
 
 // Backfill loads a range once. It returns nil only when all of it is loaded.
 func (p *Pipeline) Backfill(ctx context.Context, req BackfillRequest) (BackfillReport, error) {
-	b := &backfill{session: p.newSession(req.lane()), req: req, report: BackfillReport{Name: req.name()}}
+	b := &backfill{parts: p.newParts(req.lane()), req: req, report: BackfillReport{Name: req.name()}}
 	if err := req.check(p.Runtime.Now()); err != nil {
 		return b.report, err
 	}
@@ -79,7 +79,7 @@ func (p *Pipeline) Backfill(ctx context.Context, req BackfillRequest) (BackfillR
 		err := b.claim(ctx)
 		return b.report, err
 	}
-	err := b.runWorker(ctx, b.follow, func(ctx context.Context) (membership, error) {
+	err := runWorker(ctx, b.parts, b.follow, func(ctx context.Context) (membership, error) {
 		if err := b.claim(ctx); err != nil {
 			return membership{}, err
 		}
@@ -97,8 +97,11 @@ func (p *Pipeline) Backfill(ctx context.Context, req BackfillRequest) (BackfillR
 	return b.report, b.verdict()
 }
 
+// errRelist says that the topics may have grown since they were listed.
+var errRelist = errors.New("the state has new partitions")
+
 type backfill struct {
-	*session
+	parts
 	req    BackfillRequest
 	report BackfillReport
 }
@@ -130,19 +133,19 @@ func (b *backfill) follow(state *offsets.State) {
 
 // claim fixes the backfill's offsets in the state, unless they are fixed already.
 func (b *backfill) claim(ctx context.Context) error {
-	_, err := b.open(ctx)
+	_, err := b.startup.open(ctx)
 	if err != nil {
 		return err
 	}
 	state := b.state()
 	if b.report.Resumed = state.Lane(b.lane) != nil; !b.report.Resumed {
-		if state, err = b.create(ctx); errors.Is(err, errOvertaken) {
+		if state, err = b.create(ctx); errors.Is(err, errRelist) {
 			return b.claim(ctx)
 		} else if err != nil {
 			return err
 		}
 	}
-	if lane := state.Lane(b.lane); lane != nil && !slices.Equal(lane.Topics, b.sortedTopics()) {
+	if lane := state.Lane(b.lane); lane != nil && !slices.Equal(slices.Compact(slices.Clone(lane.Topics)), b.sortedTopics()) {
 		return misconfigured("backfill %q was started for the topics %q. To load other topics, give it another --name", b.report.Name, lane.Topics)
 	}
 	b.report.Todo = state.Todo(b.lane)
@@ -150,13 +153,15 @@ func (b *backfill) claim(ctx context.Context) error {
 	return nil
 }
 
-func (b *backfill) sortedTopics() []string { return slices.Sorted(slices.Values(b.Options.Topics)) }
+func (b *backfill) sortedTopics() []string {
+	return slices.Compact(slices.Sorted(slices.Values(b.Options.Topics)))
+}
 
 // create returns a state with the backfill's lane: the stored one or, for a dry
 // run, the one that would be.
 func (b *backfill) create(ctx context.Context) (*offsets.State, error) {
 	// Listed after the state was read, the topics have every partition that it has.
-	cluster, err := b.topics(ctx)
+	cluster, err := b.topics.list(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -164,16 +169,16 @@ func (b *backfill) create(ctx context.Context) (*offsets.State, error) {
 	if h := recreated(b.state(), cluster, keys); h != nil {
 		return nil, h
 	}
-	from, to, first := map[offsets.Key]start{}, map[offsets.Key]start{}, map[offsets.Key]start{}
+	from, to, first := map[offsets.Key]offsets.Start{}, map[offsets.Key]offsets.Start{}, map[offsets.Key]offsets.Start{}
 	end := b.req.To
 	if end.Kind == "" {
 		end.Kind = Latest
 	}
 	for _, step := range []struct {
 		point Point
-		found map[offsets.Key]start
+		found map[offsets.Key]offsets.Start
 	}{{Point{Kind: Earliest}, first}, {b.req.From, from}, {end, to}} {
-		if err := b.locate(ctx, step.point, keys, step.found); err != nil {
+		if err := b.topics.locate(ctx, step.point, keys, step.found); err != nil {
 			return nil, err
 		}
 	}
@@ -184,23 +189,25 @@ func (b *backfill) create(ctx context.Context) (*offsets.State, error) {
 			if lane.Generation != generation {
 				b.report = BackfillReport{Name: b.report.Name, Resumed: true}
 			}
-			return errUnchanged
+			return offsets.ErrUnchanged
 		}
-		if err := b.conflict(state, cluster); err != nil {
+		if err := b.startup.conflict(state, cluster); err != nil {
 			return err
 		}
 		if len(state.Partitions) != known {
-			return errOvertaken // The topics may have grown since they were listed.
+			return errRelist
 		}
 		b.report.LeftOut, b.report.Gone = nil, nil
 		following := topicsOf(state.Keys(offsets.Live))
 		for _, key := range keys {
-			wanted := offsets.Interval{Start: from[key].offset, End: to[key].offset}
-			b.claimPartition(state.Add(key, cluster.topicID(key.Topic)), wanted, first[key].offset, slices.Contains(following, key.Topic))
+			wanted := offsets.Interval{Start: from[key].Offset, End: to[key].Offset}
+			b.claimPartition(state.Add(key, cluster.topicID(key.Topic)), wanted, first[key].Offset, slices.Contains(following, key.Topic))
 		}
-		lane := b.ensureLane(state, cluster)
-		lane.Topics, lane.Span, generation = b.sortedTopics(), state.Remaining(b.lane), lane.Generation
-		entry := b.entry(offsets.EntryAction, b.lane, fmt.Sprintf("a backfill of %d offsets began", lane.Span))
+		b.startup.openLane(state, cluster, b.lane)
+		state.AddTopics(b.lane, b.sortedTopics())
+		lane := state.Lane(b.lane)
+		generation = lane.Generation
+		entry := b.register.Entry(offsets.EntryAction, b.lane, fmt.Sprintf("a backfill of %d offsets began", lane.Span))
 		state.Record(entry)
 		return nil
 	}
@@ -208,10 +215,10 @@ func (b *backfill) create(ctx context.Context) (*offsets.State, error) {
 		state := b.state().Clone()
 		return state, change(state)
 	}
-	if err := b.retry(ctx, b.Store.Prepare); err != nil {
+	if err := b.wait.Retry(ctx, b.Store.Prepare); err != nil {
 		return nil, err
 	}
-	err = b.update(ctx, change)
+	err = b.register.Update(ctx, change)
 	return b.state(), err
 }
 
@@ -230,8 +237,8 @@ func (b *backfill) claimPartition(p *offsets.Partition, wanted offsets.Interval,
 	case open && hasLive:
 		// What the live lane holds is no part of the range, but what it skipped is.
 		wanted.End = live.Next()
-	case open && !followed && p.Handover == nil:
-		p.Handover = &wanted.End
+	case open && !followed:
+		p.HandOver(wanted.End)
 	}
 	if wanted.Start <= first && b.req.From.Kind == AtTime {
 		b.report.Gone = append(b.report.Gone, offsets.Intervals{}.With(offsets.Interval{Start: p.Inherited, End: first}).Without(p.Loaded...).Of(p.Key)...)
@@ -247,8 +254,8 @@ func (b *backfill) claimPartition(p *offsets.Partition, wanted offsets.Interval,
 // CancelBackfill gives up what the named backfill has not loaded, so that it no
 // longer holds those offsets.
 func (p *Pipeline) CancelBackfill(ctx context.Context, req BackfillRequest, confirm Confirm) (Change, error) {
-	s, lane := p.newSession(""), req.lane()
-	if err := s.readExisting(ctx); err != nil {
+	s, lane := p.newCommand(), req.lane()
+	if err := s.startup.readExisting(ctx); err != nil {
 		return Change{}, err
 	}
 	if s.state().Lane(lane) == nil {
@@ -261,12 +268,12 @@ func (p *Pipeline) CancelBackfill(ctx context.Context, req BackfillRequest, conf
 	if err := s.equip(ctx); err != nil {
 		return change, err
 	}
-	if err := s.drain(ctx, func(b *offsets.Batch) bool { return b.Lane == lane }); err != nil {
+	if err := s.settler.drain(ctx, func(b *offsets.Batch) bool { return b.Lane == lane }); err != nil {
 		return change, err
 	}
 	err := s.act(ctx, lane, &change, func(state *offsets.State) error {
 		if state.Lane(lane) == nil {
-			return errUnchanged
+			return offsets.ErrUnchanged
 		}
 		if len(state.PendingOf(lane)) > 0 {
 			return fmt.Errorf("backfill %q has a pending batch, so it was not cancelled. Stop its copies, and see: sluice resolve", req.name())

@@ -23,31 +23,13 @@ type doubtError struct {
 
 func (e *doubtError) Error() string { return "in doubt: " + e.reason }
 
-// noEvidence says why the table cannot show which rows of a batch it has, or "".
-func (s *session) noEvidence(multiRow bool) string {
-	if s.table.NoEvidence != "" {
-		return s.table.NoEvidence
-	}
-	needed := []string{"_topic", "_partition", "_offset", "_batch"}
-	if multiRow {
-		if !s.table.HasRow {
-			return "it has no _row column, and a message held several rows"
-		}
-		needed = append(needed, "_row")
-	}
-	if len(s.named(needed)) < len(needed) {
-		return "its position columns are not all filled"
-	}
-	return ""
-}
-
 // answerDoubt moves a batch that is in doubt on to its next attempt, or halts.
-func (s *session) answerDoubt(ctx context.Context, w *work, doubt *doubtError) error {
+func (s *settler) answerDoubt(ctx context.Context, w *work, doubt *doubtError) error {
 	b := &w.batch
-	if b.Lane != s.lane && !s.agrees(b.Attempt) {
+	if b.Lane != s.lane && !s.target.agrees(b.Attempt) {
 		return errForeign
 	}
-	why := cmp.Or(doubt.unprovable, s.noEvidence(b.MultiRow))
+	why := cmp.Or(doubt.unprovable, s.target.noEvidence(b.MultiRow))
 	if why == "" && !b.Provable {
 		why = "it could not when the batch was first sent"
 	}
@@ -60,16 +42,16 @@ func (s *session) answerDoubt(ctx context.Context, w *work, doubt *doubtError) e
 	switch {
 	case b.Attempt.Send == offsets.SendLetters:
 		return s.nextAttempt(ctx, w, offsets.SendLetters, nil)
-	case s.table.Idempotent:
+	case s.target.table.Idempotent:
 	case why == "":
 		send = offsets.SendMissing
 	case s.Options.OnDoubt != DoubtReplay:
 		s.Observer.Doubt()
 		return s.haltBatch(ctx, w, offsets.HaltDoubt, fmt.Sprintf(
 			"may or may not be in table %s: %s. The table cannot show which rows it has: %s. The batch is still pending, and "+
-				"nothing was skipped or repeated. To see the choices, run: sluice resolve", s.table.Name, doubt.reason, why))
+				"nothing was skipped or repeated. To see the choices, run: sluice resolve", s.target.table.Name, doubt.reason, why))
 	default:
-		s.noteError(fmt.Errorf("%s was replayed in doubt, so its rows may be there twice: %s", b, doubt.reason))
+		s.register.NoteError(fmt.Errorf("%s was replayed in doubt, so its rows may be there twice: %s", b, doubt.reason))
 	}
 	s.Observer.Doubt()
 	s.Log.Warn("a batch is in doubt, and gets a new attempt", "batch", b.String(), "reason", doubt.reason, "send", string(send))
@@ -77,18 +59,18 @@ func (s *session) answerDoubt(ctx context.Context, w *work, doubt *doubtError) e
 	return s.nextAttempt(ctx, w, send, nil)
 }
 
-// nextAttempt swaps in an attempt under this session's table and settings, if
+// nextAttempt swaps in an attempt under this worker's table and settings, if
 // the stored batch still meets the condition. It returns errOvertaken, whoever won.
-func (s *session) nextAttempt(ctx context.Context, w *work, send offsets.Send, condition func(*offsets.Batch) bool) error {
-	gauges, err := s.probe(ctx)
+func (s *settler) nextAttempt(ctx context.Context, w *work, send offsets.Send, condition func(*offsets.Batch) bool) error {
+	gauges, err := s.target.probe(ctx)
 	if err != nil {
 		return err
 	}
-	if w.batch.Lane != s.lane && !s.agrees(w.batch.Attempt) {
+	if w.batch.Lane != s.lane && !s.target.agrees(w.batch.Attempt) {
 		return errForeign
 	}
 	number := w.batch.Attempt.Number + 1
-	err = s.update(ctx, func(state *offsets.State) error {
+	err = s.register.Update(ctx, func(state *offsets.State) error {
 		b, err := w.stored(state)
 		if err != nil {
 			return err
@@ -97,16 +79,16 @@ func (s *session) nextAttempt(ctx context.Context, w *work, send offsets.Send, c
 			return errOvertaken
 		}
 		if b.Attempt.Worker == "" {
-			b.Routing = s.table.Routing // A person chose to send it anew.
+			b.Routing = s.target.table.Routing // A person chose to send it anew.
 		}
-		b.Provable = b.Provable && s.noEvidence(b.MultiRow) == ""
-		b.Attempt = s.newAttempt(number, send, gauges)
+		b.Provable = b.Provable && s.target.noEvidence(b.MultiRow) == ""
+		b.Attempt = s.target.newAttempt(number, send, gauges)
 		return nil
 	})
 	if err := unless(err, errOvertaken); err != nil {
 		return err
 	}
-	if b := s.state().Batch(w.batch.ID); b != nil && b.Attempt.Number == number && b.Attempt.Worker == s.id {
+	if b := s.state().Batch(w.batch.ID); b != nil && b.Attempt.Number == number && b.Attempt.Worker == s.register.Worker {
 		parts := w.batch.Parts
 		w.enter(*b, s.Runtime.Now())
 		w.batch.Parts, w.own = parts, true // takeUp compares them with the stored ones.
@@ -115,7 +97,7 @@ func (s *session) nextAttempt(ctx context.Context, w *work, send offsets.Send, c
 }
 
 // outstanding returns the rows and rejects that the attempt has to write.
-func (s *session) outstanding(ctx context.Context, w *work) (*coerce.Block, []coerce.Reject, error) {
+func (s *settler) outstanding(ctx context.Context, w *work) (*coerce.Block, []coerce.Reject, error) {
 	block, rejects := w.result.Block, w.result.Rejects
 	if w.batch.Attempt.Number == 0 {
 		return block, rejects, nil
@@ -129,7 +111,7 @@ func (s *session) outstanding(ctx context.Context, w *work) (*coerce.Block, []co
 	if err := s.checkEvidence(ctx, w); err != nil {
 		return nil, nil, err
 	}
-	origins, err := s.Target.Landed(ctx, s.table, &w.batch)
+	origins, err := s.Target.Landed(ctx, s.target.table, &w.batch)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -138,9 +120,9 @@ func (s *session) outstanding(ctx context.Context, w *work) (*coerce.Block, []co
 
 // waitOutEarlier returns once no insert of an earlier attempt can still land.
 //
-// The deadline is counted from when this session saw the attempt. The attempt's
+// The deadline is counted from when this worker saw the attempt. The attempt's
 // own time would not do: its swap may have passed a whole deadline after that.
-func (s *session) waitOutEarlier(ctx context.Context, w *work) error {
+func (s *settler) waitOutEarlier(ctx context.Context, w *work) error {
 	evidence := w.batch.Attempt.Send == offsets.SendMissing
 	for {
 		if _, _, err := s.stillPending(ctx, w); err != nil {
@@ -165,11 +147,11 @@ func (s *session) waitOutEarlier(ctx context.Context, w *work) error {
 }
 
 // checkEvidence checks that a row in the table stands for exactly one that was sent.
-func (s *session) checkEvidence(ctx context.Context, w *work) error {
-	why := s.noEvidence(w.batch.MultiRow || w.result.MultiRow)
-	if block := w.result.Block; why == "" && s.table.Transformed && block.Rows() > 0 {
+func (s *settler) checkEvidence(ctx context.Context, w *work) error {
+	why := s.target.noEvidence(w.batch.MultiRow || w.result.MultiRow)
+	if block := w.result.Block; why == "" && s.target.table.Transformed && block.Rows() > 0 {
 		block.Stamp(uint64(w.batch.ID), w.batch.PlannedAt)
-		stored, err := s.Target.DryRun(ctx, s.table, block)
+		stored, err := s.Target.DryRun(ctx, s.target.table, block)
 		if err != nil {
 			return err
 		}

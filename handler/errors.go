@@ -1,6 +1,10 @@
 package handler
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
 
 // AwayError marks a failure that waiting may cure. Every port wraps such
 // failures in it. Any other error ends the run.
@@ -50,4 +54,16 @@ var ErrDeclined = errors.New("not confirmed, so nothing was changed")
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok
+}
+
+// unless returns err, or nil if it is one of those expected.
+func unless(err error, expected ...error) error {
+	if slices.ContainsFunc(expected, func(e error) bool { return errors.Is(err, e) }) {
+		return nil
+	}
+	return err
+}
+
+func misconfigured(format string, args ...any) error {
+	return &ConfigError{fmt.Errorf(format, args...)}
 }

@@ -21,12 +21,12 @@ const (
 
 // help finishes a batch that another worker planned. A failure on another lane
 // is that lane's affair: the batch is then left alone.
-func (s *session) help(ctx context.Context, b offsets.Batch) error {
+func (s *settler) help(ctx context.Context, b offsets.Batch) error {
 	// There is room for one acknowledged batch.
-	if err := s.finish(ctx); err != nil {
+	if err := s.register.Deliver(ctx); err != nil {
 		return err
 	}
-	if err := s.retry(ctx, s.describe); err != nil {
+	if err := s.wait.Retry(ctx, s.target.describe); err != nil {
 		return err
 	}
 	s.Log.Info("finishing a pending batch", "batch", b.String(), "lane", b.Lane, "planned_by", b.Attempt.Worker)
@@ -34,40 +34,36 @@ func (s *session) help(ctx context.Context, b offsets.Batch) error {
 	w.enter(b, s.Runtime.Now())
 	err := s.settle(ctx, w)
 	if unless(err, errTaken) == nil {
-		return s.finish(ctx)
+		return s.register.Deliver(ctx)
 	}
-	if b.Lane == s.lane || ctx.Err() != nil || is[*AwayError](err) {
+	if b.Lane == s.lane || ctx.Err() != nil || awayService(err) != "" {
 		return err
 	}
-	s.shunned[b.ID] = true
+	s.skipped[b.ID] = true
 	if !errors.Is(err, errForeign) {
 		s.Log.Warn("left another lane's batch pending", "batch", b.String(), "lane", b.Lane, "error", err.Error())
 	}
 	return nil
 }
 
-// others lists the pending batches that this session could finish, but for its own.
-func (s *session) others() []offsets.Batch {
+// others lists the pending batches that this worker could finish, but for its own.
+func (s *settler) others() []offsets.Batch {
 	state := s.state()
 	return slices.DeleteFunc(slices.Clone(state.Pending), func(b offsets.Batch) bool {
 		if b.Lane != s.lane {
-			return s.shunned[b.ID] || state.Lane(b.Lane).Halt != nil
+			return s.skipped[b.ID] || state.Lane(b.Lane).Halt != nil
 		}
-		return s.holdsAck(&b)
+		return s.register.Carries(&b)
 	})
 }
 
-func (s *session) holdsAck(b *offsets.Batch) bool {
-	return s.acked != nil && s.acked.ID == uint64(b.ID) && s.acked.Attempt == b.Attempt.Number
-}
-
 // abandoned reports whether nobody has taken a batch up for so long.
-func (s *session) abandoned(b *offsets.Batch, after time.Duration) bool {
+func (s *settler) abandoned(b *offsets.Batch, after time.Duration) bool {
 	a := b.Attempt
 	if a.Worker == "" {
 		return true
 	}
-	if s.table != nil && !s.agrees(a) {
+	if s.target.table != nil && !s.target.agrees(a) {
 		after = max(after, min(rolloutGrace, b.Deadline))
 		if a.Number > 0 {
 			// The attempt must have time to wait out the one before and be sent, or
@@ -75,10 +71,12 @@ func (s *session) abandoned(b *offsets.Batch, after time.Duration) bool {
 			after = 3 * b.Deadline
 		}
 	}
-	return s.now().Sub(a.StartedAt) >= after && s.now().Sub(a.HelpedAt) >= after
+	return s.register.Now().Sub(a.StartedAt) >= after && s.register.Now().Sub(a.HelpedAt) >= after
 }
 
-func (s *session) overdue(b *offsets.Batch) bool { return s.now().Sub(b.PlannedAt) > 2*b.Deadline }
+func (s *settler) overdue(b *offsets.Batch) bool {
+	return s.register.Now().Sub(b.PlannedAt) > 2*b.Deadline
+}
 
 func atRisk(b *offsets.Batch, gauges []offsets.Gauge) bool {
 	return slices.ContainsFunc(b.Attempt.Gauges, func(then offsets.Gauge) bool {
@@ -90,9 +88,9 @@ func atRisk(b *offsets.Batch, gauges []offsets.Gauge) bool {
 // clearWay returns fresh gauges once a new batch may be planned. None may while
 // another is overdue, or its tokens are at risk: each new block pushes them
 // further out of the window. This is also what paces a backfill.
-func (s *session) clearWay(ctx context.Context) ([]offsets.Gauge, error) {
+func (s *settler) clearWay(ctx context.Context) ([]offsets.Gauge, error) {
 	for fresh := false; ; fresh = true {
-		gauges, err := s.probe(ctx)
+		gauges, err := s.target.probe(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -113,7 +111,7 @@ func (s *session) clearWay(ctx context.Context) ([]offsets.Gauge, error) {
 				return nil, err
 			}
 		}
-		if err := s.read(ctx); err != nil {
+		if err := s.register.Read(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -121,12 +119,12 @@ func (s *session) clearWay(ctx context.Context) ([]offsets.Gauge, error) {
 
 // helpOrWait finishes a batch if it has been left alone for so long, and
 // otherwise gives its worker a moment.
-func (s *session) helpOrWait(ctx context.Context, b offsets.Batch, after time.Duration) error {
-	if s.table != nil && !s.shunned[b.ID] && s.abandoned(&b, after) {
+func (s *settler) helpOrWait(ctx context.Context, b offsets.Batch, after time.Duration) error {
+	if s.target.table != nil && !s.skipped[b.ID] && s.abandoned(&b, after) {
 		return s.help(ctx, b)
 	}
-	// Others may be waiting on this session's batch in just the same way.
-	if err := s.finish(ctx); err != nil {
+	// Others may be waiting on this worker's batch in just the same way.
+	if err := s.register.Deliver(ctx); err != nil {
 		return err
 	}
 	s.Observer.Alive()
@@ -135,7 +133,7 @@ func (s *session) helpOrWait(ctx context.Context, b offsets.Batch, after time.Du
 
 // helpWhereDue finishes the batches that hold these partitions, and those that
 // are overdue, where nobody else is at it.
-func (s *session) helpWhereDue(ctx context.Context, owned []offsets.Key) error {
+func (s *settler) helpWhereDue(ctx context.Context, owned []offsets.Key) error {
 	for _, b := range s.others() {
 		holds := b.Lane == s.lane && slices.ContainsFunc(owned, func(k offsets.Key) bool { _, ok := b.Part(k); return ok })
 		if s.state().Batch(b.ID) != nil && (holds && s.abandoned(&b, grace) || s.overdue(&b) && s.abandoned(&b, b.Deadline)) {
@@ -148,8 +146,8 @@ func (s *session) helpWhereDue(ctx context.Context, owned []offsets.Key) error {
 }
 
 // drain returns once the batches that are pending now, and that the filter
-// picks, are over or are beyond this session.
-func (s *session) drain(ctx context.Context, pick func(*offsets.Batch) bool) error {
+// picks, are over or are beyond this worker.
+func (s *settler) drain(ctx context.Context, pick func(*offsets.Batch) bool) error {
 	for _, first := range s.others() {
 		for pick(&first) {
 			others := s.others()
@@ -160,7 +158,7 @@ func (s *session) drain(ctx context.Context, pick func(*offsets.Batch) bool) err
 			if err := s.helpOrWait(ctx, others[i], grace); err != nil {
 				return err
 			}
-			if err := s.read(ctx); err != nil {
+			if err := s.register.Read(ctx); err != nil {
 				return err
 			}
 		}

@@ -8,17 +8,17 @@ import (
 	"sluice/offsets"
 )
 
-func (s *session) incarnation(key offsets.Key) uint32 { return s.state().Partition(key).Incarnation }
+func (s *settler) incarnation(key offsets.Key) uint32 { return s.state().Partition(key).Incarnation }
 
 // lettersFence keeps letters from being written for an attempt that is over.
-func (s *session) lettersFence(w *work) Fence {
+func (s *settler) lettersFence(w *work) Fence {
 	return w.fence(func(ctx context.Context) error {
 		_, _, err := s.stillPending(ctx, w)
 		return err
 	})
 }
 
-func (s *session) writeLetters(ctx context.Context, w *work, rejects []coerce.Reject) error {
+func (s *settler) writeLetters(ctx context.Context, w *work, rejects []coerce.Reject) error {
 	letters := make([]Letter, len(rejects))
 	for i, r := range rejects {
 		letters[i] = Letter{Reject: r, Incarnation: s.incarnation(keyOf(&r.Record)), Batch: w.batch.ID, Time: w.batch.PlannedAt}
@@ -29,7 +29,7 @@ func (s *session) writeLetters(ctx context.Context, w *work, rejects []coerce.Re
 // markLoaded marks the letters of records that have now been loaded after all,
 // so that a redrive does not load them a second time. There can be such letters
 // only from an earlier attempt, or an earlier batch of the same offsets.
-func (s *session) markLoaded(ctx context.Context, w *work) error {
+func (s *settler) markLoaded(ctx context.Context, w *work) error {
 	stored := s.state().Batch(w.batch.ID)
 	if stored == nil {
 		return errOver
@@ -66,7 +66,7 @@ func (s *session) markLoaded(ctx context.Context, w *work) error {
 
 // readLetters fetches the records of a redrive's batch. Those that the batch has
 // marked already are still its own.
-func (s *session) readLetters(ctx context.Context, w *work) ([]coerce.Record, error) {
+func (s *settler) readLetters(ctx context.Context, w *work) ([]coerce.Record, error) {
 	var records []coerce.Record
 	for _, r := range w.batch.Ranges() {
 		err := s.DeadLetters.Read(ctx, r, s.incarnation(r.Key), func(l Letter) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"sluice/handler/internal/register"
 	"sluice/offsets"
 )
 
@@ -14,21 +15,24 @@ import (
 // proves that the pipeline has had a state.
 func commitMark(pipeline string) string { return "sluice:" + pipeline }
 
-// look checks the table and finds the topics. It writes nothing.
-func (s *session) look(ctx context.Context) (Cluster, error) {
-	if err := s.retry(ctx, s.describe); err != nil {
-		return Cluster{}, err
-	}
-	return s.topics(ctx)
+// startup holds a configuration against the state, and gives lanes their starts.
+type startup struct {
+	env
+	target *target
+	topics *topics
 }
 
-func (s *session) topics(ctx context.Context) (Cluster, error) {
-	return retrying(ctx, s, func(ctx context.Context) (Cluster, error) { return s.Kafka.Describe(ctx, s.Options.Topics) })
+// look checks the table and finds the topics. It writes nothing.
+func (s *startup) look(ctx context.Context) (Cluster, error) {
+	if err := s.wait.Retry(ctx, s.target.describe); err != nil {
+		return Cluster{}, err
+	}
+	return s.topics.list(ctx)
 }
 
 // open checks the table and reads the state, which must suit this configuration.
 // It writes nothing.
-func (s *session) open(ctx context.Context) (Cluster, error) {
+func (s *startup) open(ctx context.Context) (Cluster, error) {
 	cluster, err := s.look(ctx)
 	if err != nil {
 		return cluster, err
@@ -41,44 +45,28 @@ func (s *session) open(ctx context.Context) (Cluster, error) {
 
 // readOrLost reads the state, and halts if it is missing though the group shows
 // that there was one. Starting anew would load everything a second time.
-func (s *session) readOrLost(ctx context.Context, cluster Cluster) error {
-	if err := s.read(ctx); err != nil || s.state().Seq > 0 {
+func (s *startup) readOrLost(ctx context.Context, cluster Cluster) error {
+	if err := s.register.Read(ctx); err != nil || s.state().Seq > 0 {
 		return err
 	}
-	commits, err := s.ownCommits(ctx, cluster)
+	commits, err := s.topics.ownCommits(ctx, cluster)
 	if err != nil || len(commits) == 0 {
 		return err
 	}
 	// A worker that started beside this one may have made both since the read.
-	if err := s.read(ctx); err != nil || s.state().Seq > 0 {
+	if err := s.register.Read(ctx); err != nil || s.state().Seq > 0 {
 		return err
 	}
-	return stateLost(s.Options.Pipeline, fmt.Sprintf("is missing, though group %q holds its commits", s.Options.Group))
+	return register.Lost(s.Options.Pipeline, fmt.Sprintf("is missing, though group %q holds its commits", s.Options.Group))
 }
 
-// ownCommits returns the offsets that this pipeline has mirrored to its group.
-func (s *session) ownCommits(ctx context.Context, cluster Cluster) (map[offsets.Key]int64, error) {
-	group, err := s.group(ctx, s.Options.Group, cluster.Keys())
-	commits := map[offsets.Key]int64{}
-	for key, c := range group.Commits {
-		if c.Metadata == commitMark(s.Options.Pipeline) {
-			commits[key] = c.Offset
-		}
-	}
-	return commits, err
-}
-
-func (s *session) group(ctx context.Context, name string, keys []offsets.Key) (Group, error) {
-	return retrying(ctx, s, func(ctx context.Context) (Group, error) { return s.Kafka.Group(ctx, name, keys) })
-}
-
-func (s *session) source(cluster Cluster) offsets.Source {
-	return offsets.Source{Cluster: cluster.ID, Format: s.Format, Target: s.table.Name}
+func (s *startup) source(cluster Cluster) offsets.Source {
+	return offsets.Source{Cluster: cluster.ID, Format: s.Format, Target: s.target.table.Name}
 }
 
 // differences lists how this configuration departs from the one that a state was
 // kept for. An added topic is no difference, and only the live lane needs them all.
-func (s *session) differences(state *offsets.State, cluster Cluster, live bool) []string {
+func (s *startup) differences(state *offsets.State, cluster Cluster, live bool) []string {
 	if state.Seq == 0 {
 		return nil
 	}
@@ -103,7 +91,7 @@ func (s *session) differences(state *offsets.State, cluster Cluster, live bool) 
 }
 
 // subscribes reports whether the configured topics name or match a topic.
-func (s *session) subscribes(topic string) bool {
+func (s *startup) subscribes(topic string) bool {
 	return slices.ContainsFunc(s.Options.Topics, func(given string) bool {
 		if given == topic || !strings.HasPrefix(given, "^") || strings.HasPrefix(topic, "^") {
 			return given == topic
@@ -113,7 +101,7 @@ func (s *session) subscribes(topic string) bool {
 	})
 }
 
-func (s *session) conflict(state *offsets.State, cluster Cluster) error {
+func (s *startup) conflict(state *offsets.State, cluster Cluster) error {
 	found := s.differences(state, cluster, s.lane == offsets.Live)
 	if len(found) == 0 {
 		return nil
@@ -126,12 +114,16 @@ func conflictError(pipeline string, differences []string) error {
 		"to another name. If the change is meant, run: sluice resolve --accept-change", pipeline, strings.Join(differences, "; "))
 }
 
-// ensureLane returns this session's lane in a state that is being changed. It
-// creates the lane if it is new, and fills in a state that is.
-func (s *session) ensureLane(state *offsets.State, cluster Cluster) *offsets.Lane {
-	state.Source = s.source(cluster)
-	if state.Lane(s.lane) == nil {
-		state.Lanes = append(state.Lanes, offsets.Lane{Name: s.lane, Generation: s.Runtime.Random(), Created: s.Runtime.Now().UTC()})
+// readExisting reads the state of a pipeline that must have run before.
+func (s *startup) readExisting(ctx context.Context) error {
+	if err := s.register.Read(ctx); err != nil || s.state().Seq > 0 {
+		return err
 	}
-	return state.Lane(s.lane)
+	return misconfigured("there is no pipeline %q in sluice_offsets. Check SLUICE_PIPELINE and SLUICE_STATE_DATABASE; "+
+		"to list the pipelines, run: sluice status --all", s.Options.Pipeline)
+}
+
+// openLane adds a lane to a state that is being changed, unless it has it.
+func (s *startup) openLane(state *offsets.State, cluster Cluster, lane string) {
+	state.OpenLane(s.source(cluster), lane, s.Runtime.Random(), s.Runtime.Now())
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -35,53 +34,61 @@ func (d *draft) recordCount() (n int64) {
 	return n
 }
 
+// planner turns drafts into pending batches, and has them settled.
+type planner struct {
+	env
+	target  *target
+	topics  *topics
+	settler *settler
+}
+
 // load plans a draft and writes it. It returns the number of blocks that the
 // widest shard took. A draft that has gone stale is dropped without an error:
 // the state shows where to read again.
-func (s *session) load(ctx context.Context, d *draft) (int, error) {
-	began := s.Runtime.Now()
-	w, err := s.plan(ctx, d)
+func (p *planner) load(ctx context.Context, d *draft) (int, error) {
+	began := p.Runtime.Now()
+	w, err := p.plan(ctx, d)
 	if err != nil {
 		if err := unless(err, offsets.ErrStale, ErrTableChanged); err != nil {
 			return 0, err
 		}
-		s.Log.Debug("dropped a batch before its plan", "reason", err.Error())
+		p.Log.Debug("dropped a batch before its plan", "reason", err.Error())
 		return 0, nil
 	}
-	w.phases.Plan = s.since(began)
-	err = s.settle(ctx, w)
+	w.phases.Plan = p.since(began)
+	err = p.settler.settle(ctx, w)
 	return w.blocks, unless(err, errTaken)
 }
 
-func (s *session) plan(ctx context.Context, d *draft) (*work, error) {
+func (p *planner) plan(ctx context.Context, d *draft) (*work, error) {
 	batch := offsets.Batch{
-		ID: dedup.BatchID(s.state(), s.lane, d.generation, d.parts), Lane: s.lane, Parts: d.parts,
+		ID: dedup.BatchID(p.state(), p.lane, d.generation, d.parts), Lane: p.lane, Parts: d.parts,
 		Records: d.recordCount(), Bytes: d.bytes, MultiRow: d.result.MultiRow,
-		Provable: s.noEvidence(d.result.MultiRow) == "", Routing: d.table.Routing, Deadline: s.Options.InsertDeadline,
+		Provable: p.target.noEvidence(d.result.MultiRow) == "", Routing: d.table.Routing, Deadline: p.Options.InsertDeadline,
 	}
 	// Both checks come after the reading. Only then do they show that the records
 	// are of the right log, and that no column was added for their fields.
-	if s.lane != offsets.Redrive {
-		if err := s.checkTopics(ctx, s.lane, batch.Keys()); err != nil {
+	if p.lane != offsets.Redrive {
+		if err := p.topics.checkTopics(ctx, p.lane, batch.Keys()); err != nil {
 			return nil, err
 		}
 	}
-	gauges, err := s.clearWay(ctx)
+	gauges, err := p.settler.clearWay(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if d.table != s.table {
+	if d.table != p.target.table {
 		return nil, ErrTableChanged
 	}
-	if err := s.addColumns(ctx, d.result.NewColumns); err != nil {
+	if err := p.target.addColumns(ctx, d.result.NewColumns); err != nil {
 		return nil, err
 	}
 	var halt *offsets.Halt
-	err = s.update(ctx, func(state *offsets.State) error {
-		if b := state.Batch(batch.ID); b != nil && b.Attempt.Worker == s.id && b.PlannedAt.Equal(batch.PlannedAt) {
-			return errUnchanged
+	err = p.register.Update(ctx, func(state *offsets.State) error {
+		if b := state.Batch(batch.ID); b != nil && b.Attempt.Worker == p.register.Worker && b.PlannedAt.Equal(batch.PlannedAt) {
+			return offsets.ErrUnchanged
 		}
-		if halt = s.judge(state, d); halt != nil {
+		if halt = p.judge(state, d); halt != nil {
 			// Only a batch that is next has a say.
 			if err := state.Clone().Plan(batch, d.generation); err != nil {
 				return err
@@ -91,19 +98,17 @@ func (s *session) plan(ctx context.Context, d *draft) (*work, error) {
 		// The time is fixed at the first try, so that a swap which passed unseen is
 		// told from an earlier plan of the same ranges.
 		if batch.PlannedAt.IsZero() {
-			batch.PlannedAt = s.now()
+			batch.PlannedAt = p.register.Now()
 		}
-		batch.Attempt = s.newAttempt(0, offsets.SendAll, gauges)
+		batch.Attempt = p.target.newAttempt(0, offsets.SendAll, gauges)
 		if err := state.Plan(batch, d.generation); err != nil {
 			return err
 		}
-		if lane := state.Lane(s.lane); lane.Run.Records >= int64(s.Options.RejectRun) {
-			lane.Run = offsets.Counts{}
-		}
+		state.EndRun(p.lane, int64(p.Options.RejectRun))
 		return nil
 	})
 	if halt != nil && errors.Is(err, halt) {
-		return nil, s.halt(ctx, s.lane, halt)
+		return nil, p.register.HaltOn(ctx, p.lane, func(*offsets.State) *offsets.Halt { return halt })
 	}
 	if err != nil {
 		return nil, err
@@ -111,46 +116,18 @@ func (s *session) plan(ctx context.Context, d *draft) (*work, error) {
 	return plannedWork(batch, d), nil
 }
 
-// addColumns adds the columns that new fields ask for. If there are any it fails
-// with ErrTableChanged, since the records must be decoded again.
-func (s *session) addColumns(ctx context.Context, columns []coerce.Column) error {
-	columns = slices.DeleteFunc(slices.Clone(columns), func(c coerce.Column) bool { return s.computed[c.Name] })
-	if len(columns) == 0 {
-		return nil
-	}
-	before := s.table
-	s.Log.Info("adding columns for new fields", "table", before.Name, "count", len(columns), "first", columns[0].Name)
-	err := s.retry(ctx, func(ctx context.Context) error {
-		if err := s.Target.AddColumns(ctx, columns); err != nil {
-			return err
-		}
-		return s.describe(ctx)
-	})
-	if err != nil {
-		return err
-	}
-	if s.table != before {
-		return ErrTableChanged
-	}
-	// The table has them already, as columns that it computes itself.
-	for _, c := range columns {
-		s.computed[c.Name] = true
-	}
-	return nil
-}
-
 // judge returns the halt that a draft's rejects call for, or nil.
-func (s *session) judge(state *offsets.State, d *draft) *offsets.Halt {
-	lane, rejects := state.Lane(s.lane), d.result.Rejects
-	if lane == nil || s.lane == offsets.Redrive {
+func (p *planner) judge(state *offsets.State, d *draft) *offsets.Halt {
+	lane, rejects := state.Lane(p.lane), d.result.Rejects
+	if lane == nil || p.lane == offsets.Redrive {
 		return nil
 	}
-	if len(rejects) > 0 && s.Codec.OnBadValue() == coerce.OnBadHalt {
-		return s.badValue(rejects[0])
+	if len(rejects) > 0 && p.Codec.OnBadValue() == coerce.OnBadHalt {
+		return p.target.badValue(rejects[0])
 	}
-	run, least := lane.Run, int64(s.Options.RejectRun)
+	run, least := lane.Run, int64(p.Options.RejectRun)
 	tooMany := func() bool {
-		return run.Records >= least && float64(run.Rejected) > s.Options.MaxRejectShare*float64(run.Records)
+		return run.Records >= least && float64(run.Rejected) > p.Options.MaxRejectShare*float64(run.Records)
 	}
 	if !tooMany() {
 		if run.Records >= least {
@@ -165,18 +142,10 @@ func (s *session) judge(state *offsets.State, d *draft) *offsets.Halt {
 	if len(rejects) > 0 {
 		example = "the latest: " + spell(rejects[len(rejects)-1])
 	}
-	return &offsets.Halt{Kind: offsets.HaltRejects, Setup: s.setup(), Message: fmt.Sprintf(
+	return &offsets.Halt{Kind: offsets.HaltRejects, Setup: p.target.setup(), Message: fmt.Sprintf(
 		"%d of the last %d messages were rejected, which is over SLUICE_MAX_REJECT_SHARE=%g (%s). Loading stopped before %s, "+
 			"and nothing was skipped. Mend the table or SLUICE_FORMAT, or raise the share, and start again. To see the messages, run: sluice preview",
-		run.Rejected, run.Records, s.Options.MaxRejectShare, example, d.parts[0].Range)}
-}
-
-func (s *session) badValue(r coerce.Reject) *offsets.Halt {
-	return &offsets.Halt{
-		Kind: offsets.HaltBadValue, Setup: s.setup(), Keys: []offsets.Key{keyOf(&r.Record)},
-		Message: spell(r) + ". SLUICE_ON_BAD_VALUE is halt, so loading stopped before its batch, and nothing was skipped. " +
-			"Mend the table and start again or, to set such messages aside, run: sluice run --on-bad-value reject",
-	}
+		run.Rejected, run.Records, p.Options.MaxRejectShare, example, d.parts[0].Range)}
 }
 
 // spell names a reject's record, column and reason.
@@ -188,16 +157,10 @@ func spell(r coerce.Reject) string {
 	return fmt.Sprintf("%s offset %d%s: %s", keyOf(&r.Record), r.Record.Offset, column, strings.TrimSuffix(r.Reason, "."))
 }
 
-// setup hashes all that makes messages bad enough to halt.
-func (s *session) setup() uint64 {
-	limits := fmt.Sprint(s.Codec.OnBadValue(), s.Options.MaxRejectShare, s.Options.RejectRun)
-	return dedup.Placement(s.Codec.Fingerprint()+limits, s.table.Placement, s.columns)
-}
-
 func keyOf(r *coerce.Record) offsets.Key { return offsets.Key{Topic: r.Topic, Partition: r.Partition} }
 
 // latency is the time since a Kafka timestamp, or 0 where there is none.
-func (s *session) latency(timestampMs int64) time.Duration {
+func (s *env) latency(timestampMs int64) time.Duration {
 	if timestampMs <= 0 {
 		return 0
 	}

@@ -23,7 +23,7 @@ func originID(o coerce.Origin) recordID {
 }
 
 // rebuild decodes a pending batch's records under its attempt's columns.
-func (s *session) rebuild(ctx context.Context, w *work) error {
+func (s *settler) rebuild(ctx context.Context, w *work) error {
 	if err := s.reread(ctx, w); err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (s *session) rebuild(ctx context.Context, w *work) error {
 		}
 		records = nil
 	}
-	result, err := s.decode(s.named(w.batch.Attempt.Columns), records)
+	result, err := s.decode(s.target.named(w.batch.Attempt.Columns), records)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (s *session) rebuild(ctx context.Context, w *work) error {
 	return nil
 }
 
-func (s *session) decode(columns []coerce.Column, records []coerce.Record) (coerce.Result, error) {
+func (s *Pipeline) decode(columns []coerce.Column, records []coerce.Record) (coerce.Result, error) {
 	builder, err := s.Codec.NewBuilder(columns)
 	if err != nil {
 		return coerce.Result{}, &ConfigError{err}
@@ -58,7 +58,7 @@ func (s *session) decode(columns []coerce.Column, records []coerce.Record) (coer
 }
 
 // reread fetches a pending batch's records, unless work has them.
-func (s *session) reread(ctx context.Context, w *work) error {
+func (s *settler) reread(ctx context.Context, w *work) error {
 	if w.records != nil {
 		return nil
 	}
@@ -77,10 +77,10 @@ func (s *session) reread(ctx context.Context, w *work) error {
 	return nil
 }
 
-func (s *session) readKafka(ctx context.Context, w *work) ([]coerce.Record, error) {
+func (s *settler) readKafka(ctx context.Context, w *work) ([]coerce.Record, error) {
 	b := &w.batch
 	// A log that ends inside a range would be waited on for ever.
-	if err := s.checkLogs(ctx, b.Lane, b.Keys()); err != nil {
+	if err := s.topics.checkLogs(ctx, b.Lane, b.Keys()); err != nil {
 		return nil, err
 	}
 	var records []coerce.Record
@@ -98,7 +98,7 @@ func (s *session) readKafka(ctx context.Context, w *work) ([]coerce.Record, erro
 	if err != nil {
 		return nil, err
 	}
-	if err := s.checkTopics(ctx, b.Lane, b.Keys()); err != nil {
+	if err := s.topics.checkTopics(ctx, b.Lane, b.Keys()); err != nil {
 		return nil, err
 	}
 	for _, part := range b.Parts {
@@ -111,7 +111,7 @@ func (s *session) readKafka(ctx context.Context, w *work) ([]coerce.Record, erro
 
 // checkCount halts if a range does not hold the records that it was planned with.
 // Only compaction, or a person, may have taken some away.
-func (s *session) checkCount(ctx context.Context, w *work, part offsets.Part, found int64) error {
+func (s *settler) checkCount(ctx context.Context, w *work, part offsets.Part, found int64) error {
 	if found == part.Records || found < part.Records && part.Trimmed {
 		return nil
 	}
@@ -120,7 +120,7 @@ func (s *session) checkCount(ctx context.Context, w *work, part offsets.Part, fo
 			return err
 		}
 		// Retention may have passed during the read.
-		if err := s.checkLogs(ctx, w.batch.Lane, []offsets.Key{part.Key}); err != nil {
+		if err := s.topics.checkLogs(ctx, w.batch.Lane, []offsets.Key{part.Key}); err != nil {
 			return err
 		}
 	}

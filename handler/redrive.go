@@ -5,25 +5,29 @@ import (
 	"errors"
 	"fmt"
 
+	"sluice/handler/internal/outage"
+	"sluice/handler/internal/register"
 	"sluice/offsets"
 )
 
 // errFull stops the reading of dead letters at a batch's bounds.
 var errFull = errors.New("the batch is full")
 
+type redrive struct{ parts }
+
 // Redrive loads the dead letters again, once each. It resumes a redrive that was
 // cut short. Those that are still bad stay, with their new reason.
 func (p *Pipeline) Redrive(ctx context.Context) (offsets.Counts, error) {
-	s := p.newSession(offsets.Redrive)
-	if err := s.retry(ctx, s.describe); err != nil {
+	s := &redrive{p.newParts(offsets.Redrive)}
+	if err := s.wait.Retry(ctx, s.target.describe); err != nil {
 		return offsets.Counts{}, err
 	}
-	if err := s.readExisting(ctx); err != nil {
+	if err := s.startup.readExisting(ctx); err != nil {
 		return offsets.Counts{}, err
 	}
 	// Letters are read from ClickHouse, so the cluster does not matter.
 	cluster := Cluster{ID: s.state().Source.Cluster}
-	if err := s.conflict(s.state(), cluster); err != nil {
+	if err := s.startup.conflict(s.state(), cluster); err != nil {
 		return offsets.Counts{}, err
 	}
 	// What a run that was cut short has passed may have been mended since, so it
@@ -38,7 +42,7 @@ func (p *Pipeline) Redrive(ctx context.Context) (offsets.Counts, error) {
 		loaded := resumed.Records - resumed.Rejected - (before.Records - before.Rejected)
 		total = offsets.Counts{Records: loaded, Rows: resumed.Rows - before.Rows, Filtered: resumed.Filtered - before.Filtered}
 	}
-	if err := s.claimLetters(ctx, cluster); err != nil {
+	if err := s.claimLetters(ctx); err != nil {
 		return total, err
 	}
 	counts, err := s.redriveLane(ctx)
@@ -46,64 +50,58 @@ func (p *Pipeline) Redrive(ctx context.Context) (offsets.Counts, error) {
 }
 
 // claimLetters starts a redrive of all that is settled, unless one is under way.
-func (s *session) claimLetters(ctx context.Context, cluster Cluster) error {
-	entry := s.entry(offsets.EntryAction, s.lane, "a redrive began")
-	return s.update(ctx, func(state *offsets.State) error {
-		if state.Remaining(s.lane) > 0 {
-			return errUnchanged
+func (r *redrive) claimLetters(ctx context.Context) error {
+	entry := r.register.Entry(offsets.EntryAction, r.lane, "a redrive began")
+	return r.register.Update(ctx, func(state *offsets.State) error {
+		if err := state.ClaimLetters(r.Runtime.Random(), r.Runtime.Now()); err != nil {
+			return err
 		}
-		state.RemoveLane(s.lane)
-		for i := range state.Partitions {
-			p := &state.Partitions[i]
-			p.Claim(s.lane, p.Settled(), false)
-		}
-		s.ensureLane(state, cluster).Span = state.Remaining(s.lane)
 		state.Record(entry)
 		return nil
 	})
 }
 
 // redriveLane loads the redrive's lane to its end.
-func (s *session) redriveLane(ctx context.Context) (offsets.Counts, error) {
+func (r *redrive) redriveLane(ctx context.Context) (offsets.Counts, error) {
 	for {
-		if err := s.recheck(ctx); err != nil {
+		if err := r.settler.recheck(ctx); err != nil {
 			return offsets.Counts{}, err
 		}
-		if err := s.drain(ctx, func(b *offsets.Batch) bool { return b.Lane == s.lane }); err != nil {
+		if err := r.settler.drain(ctx, func(b *offsets.Batch) bool { return b.Lane == r.lane }); err != nil {
 			return offsets.Counts{}, err
 		}
-		state := s.state()
-		if state.Remaining(s.lane) == 0 {
-			s.flush(ctx, true)
-			return state.Lane(s.lane).Total, s.finish(ctx)
+		state := r.state()
+		if state.Remaining(r.lane) == 0 {
+			r.register.Flush(ctx, true)
+			return state.Lane(r.lane).Total, r.register.Deliver(ctx)
 		}
 		if state.Paused {
 			return offsets.Counts{}, fmt.Errorf("pipeline %q is paused, so the redrive stopped. Its progress is kept: run sluice resume, then sluice redrive", state.Pipeline)
 		}
-		d, err := retrying(ctx, s, func(ctx context.Context) (*draft, error) { return s.draftLetters(ctx, state) })
+		d, err := outage.Value(ctx, r.wait, func(ctx context.Context) (*draft, error) { return r.draftLetters(ctx, state) })
 		if err != nil {
 			return offsets.Counts{}, err
 		}
-		if _, err := s.load(ctx, d); err != nil {
+		if _, err := r.planner.load(ctx, d); err != nil {
 			return offsets.Counts{}, err
 		}
-		if err := s.update(ctx, noChange); err != nil {
+		if err := r.register.Update(ctx, register.NoChange); err != nil {
 			return offsets.Counts{}, err
 		}
 	}
 }
 
 // draftLetters reads the next dead letters, up to a batch's bounds.
-func (s *session) draftLetters(ctx context.Context, state *offsets.State) (*draft, error) {
-	d := &draft{table: s.table, generation: state.Lane(s.lane).Generation}
-	for _, key := range state.Keys(s.lane) {
-		c, _ := state.Cursor(s.lane, key)
+func (r *redrive) draftLetters(ctx context.Context, state *offsets.State) (*draft, error) {
+	d := &draft{table: r.target.table, generation: state.Lane(r.lane).Generation}
+	for _, key := range state.Keys(r.lane) {
+		c, _ := state.Cursor(r.lane, key)
 		part := offsets.Part{Range: offsets.Range{Key: key, Interval: c.Todo[0]}, Epoch: offsets.NoEpoch}
-		err := s.DeadLetters.Read(ctx, part.Range, s.incarnation(key), func(l Letter) error {
+		err := r.DeadLetters.Read(ctx, part.Range, r.settler.incarnation(key), func(l Letter) error {
 			if l.LoadedBy != 0 {
 				return nil
 			}
-			if len(d.records) >= s.Options.BatchRows || d.bytes >= int64(s.Options.BatchBytes) {
+			if len(d.records) >= r.Options.BatchRows || d.bytes >= int64(r.Options.BatchBytes) {
 				part.End = l.Record.Offset
 				return errFull
 			}
@@ -122,6 +120,6 @@ func (s *session) draftLetters(ctx context.Context, state *offsets.State) (*draf
 		}
 	}
 	var err error
-	d.result, err = s.decode(s.columns, d.records)
+	d.result, err = r.decode(r.target.columns, d.records)
 	return d, err
 }

@@ -13,7 +13,7 @@ import (
 // findRefused answers the server's refusal of a batch. It finds, with dry runs,
 // the messages that make something throw, and turns them into rejects. The rest
 // then go under the same token, and every replay finds the same messages.
-func (s *session) findRefused(ctx context.Context, w *work, refusal *RefusedError) error {
+func (s *settler) findRefused(ctx context.Context, w *work, refusal *RefusedError) error {
 	if w.records == nil {
 		// The search needs the records behind its rows, and compaction may have
 		// taken some since they were first read.
@@ -21,7 +21,7 @@ func (s *session) findRefused(ctx context.Context, w *work, refusal *RefusedErro
 		return nil
 	}
 	block := w.result.Block
-	search := refusalSearch{session: s, block: block, reasons: map[recordID]string{}}
+	search := refusalSearch{settler: s, block: block, reasons: map[recordID]string{}}
 	for row := range block.Rows() {
 		if row == 0 || originID(block.Origin(row)) != originID(block.Origin(row-1)) {
 			search.firstRows = append(search.firstRows, row)
@@ -39,7 +39,7 @@ func (s *session) findRefused(ctx context.Context, w *work, refusal *RefusedErro
 	}
 	result := search.without(w.result, w.records)
 	if s.Codec.OnBadValue() == coerce.OnBadHalt && w.batch.Lane != offsets.Redrive {
-		halt := s.badValue(result.Rejects[len(w.result.Rejects)])
+		halt := s.target.badValue(result.Rejects[len(w.result.Rejects)])
 		halt.Batch = w.batch.ID
 		return s.haltAttempt(ctx, w, halt)
 	}
@@ -49,7 +49,7 @@ func (s *session) findRefused(ctx context.Context, w *work, refusal *RefusedErro
 
 // refusalSearch halves a block, by messages, until it has those that throw.
 type refusalSearch struct {
-	*session
+	*settler
 	block *coerce.Block
 	// firstRows holds each message's first row, and then the number of rows.
 	firstRows []int
@@ -66,8 +66,8 @@ func (r *refusalSearch) run(ctx context.Context, from, to int) error {
 		rows = append(rows, row)
 	}
 	r.Observer.Alive()
-	err := r.retry(ctx, func(ctx context.Context) error {
-		_, err := r.Target.DryRun(ctx, r.table, r.block.Select(rows))
+	err := r.wait.Retry(ctx, func(ctx context.Context) error {
+		_, err := r.Target.DryRun(ctx, r.target.table, r.block.Select(rows))
 		return err
 	})
 	refusal, refused := errors.AsType[*RefusedError](err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"sluice/dedup"
+	"sluice/handler/internal/outage"
 	"sluice/offsets"
 )
 
@@ -19,11 +20,11 @@ type ResetRequest struct {
 
 // Reset moves the live lane. It is safe while workers run.
 func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm) (Change, error) {
-	r := &reset{session: p.newSession(""), req: req}
+	r := &reset{command: p.newCommand(), req: req}
 	if err := r.prepare(ctx); err != nil {
 		return Change{}, err
 	}
-	r.move(r.state().Clone())
+	r.move(r.state().Clone(), 0)
 	if err := confirm(r.change); err != nil {
 		return r.change, err
 	}
@@ -37,15 +38,15 @@ func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm)
 		}
 		return r.change, err
 	}
-	r.mirrorAlone(ctx)
+	r.topics.mirrorAlone(ctx)
 	return r.change, nil
 }
 
 type reset struct {
-	*session
+	*command
 	req    ResetRequest
 	keys   []offsets.Key
-	to     map[offsets.Key]start
+	to     map[offsets.Key]offsets.Start
 	change Change
 }
 
@@ -54,14 +55,14 @@ func (r *reset) prepare(ctx context.Context) error {
 	if r.req.To.Kind == Committed || r.req.To.Kind == "" && len(r.req.Offsets) == 0 {
 		return misconfigured("reset --to takes earliest, latest, a TIME, or topic/partition=offset")
 	}
-	cluster, err := r.look(ctx)
+	cluster, err := r.startup.look(ctx)
 	if err != nil {
 		return err
 	}
-	if err := r.readExisting(ctx); err != nil {
+	if err := r.startup.readExisting(ctx); err != nil {
 		return err
 	}
-	if err := r.conflict(r.state(), cluster); err != nil {
+	if err := r.startup.conflict(r.state(), cluster); err != nil {
 		return err
 	}
 	known := cluster.Keys()
@@ -76,9 +77,9 @@ func (r *reset) prepare(ctx context.Context) error {
 }
 
 func (r *reset) locateAll(ctx context.Context) error {
-	r.to = map[offsets.Key]start{}
+	r.to = map[offsets.Key]offsets.Start{}
 	if r.req.To.Kind != "" {
-		if err := r.locate(ctx, r.req.To, r.keys, r.to); err != nil {
+		if err := r.topics.locate(ctx, r.req.To, r.keys, r.to); err != nil {
 			return err
 		}
 	}
@@ -87,7 +88,7 @@ func (r *reset) locateAll(ctx context.Context) error {
 		if !slices.Contains(r.keys, key) {
 			return misconfigured("pipeline %q does not load %s. To list its partitions, run: sluice status", r.Options.Pipeline, key)
 		}
-		bounds, err := r.bounds(ctx, []offsets.Key{key})
+		bounds, err := r.topics.bounds(ctx, []offsets.Key{key})
 		if err != nil {
 			return err
 		}
@@ -95,28 +96,20 @@ func (r *reset) locateAll(ctx context.Context) error {
 		if offset < log.Start || offset > log.End {
 			return misconfigured("%s has no offset %d: choose one from %d to %d. Nothing was changed", key, offset, log.Start, log.End)
 		}
-		r.to[key] = start{offset: offset}
+		r.to[key] = offsets.Start{Offset: offset}
 	}
 	return nil
 }
 
 // move applies the reset to a state, and notes what that skips and repeats.
-func (r *reset) move(state *offsets.State) {
-	r.change = Change{}
-	var skipped, repeated int64
-	for _, key := range r.keys {
-		if to, ok := r.to[key]; ok && len(state.Partition(key).Cursors[offsets.Live].Todo) > 0 {
-			skips, repeats := state.Partition(key).Move(to.offset, to.floating)
-			r.change.Skipped, r.change.Repeated = append(r.change.Skipped, skips.Of(key)...), append(r.change.Repeated, repeats.Of(key)...)
-			skipped, repeated = skipped+skips.Len(), repeated+repeats.Len()
-		}
-	}
+func (r *reset) move(state *offsets.State, generation uint64) {
+	r.change.Skipped, r.change.Repeated = state.Reset(r.to, generation)
 	where := "the given offsets"
 	if r.req.To.Kind != "" {
 		where = r.req.To.Text
 	}
 	r.change.Summary = fmt.Sprintf("Reset to %s: %d offsets are skipped, and %d are loaded again. Rows that are in the table stay there.",
-		where, skipped, repeated)
+		where, span(r.change.Skipped), span(r.change.Repeated))
 }
 
 // swap resets a paused pipeline, and gives it back its earlier paused flag.
@@ -135,28 +128,26 @@ func (r *reset) swap(ctx context.Context, wasPaused bool) error {
 	}
 	generation := r.Runtime.Random()
 	return r.act(ctx, offsets.Live, &r.change, func(state *offsets.State) error {
-		lane := state.Lane(offsets.Live)
-		if lane.Generation == generation {
-			return errUnchanged
+		if state.Lane(offsets.Live).Generation == generation {
+			return offsets.ErrUnchanged
 		}
 		if !state.Paused || len(state.PendingOf(offsets.Live)) > 0 {
 			return fmt.Errorf("pipeline %q was resumed meanwhile, so it was not reset. Run the reset again", state.Pipeline)
 		}
-		r.move(state)
-		lane.Generation, lane.Run, state.Paused = generation, offsets.Counts{}, wasPaused
-		if !wasPaused {
-			state.Record(r.entry(offsets.EntryAction, "", "The pipeline was resumed."))
-		}
-		// Workers find any other cause again by themselves, if it is still there.
-		if h := lane.Halt; h != nil && (h.Kind != offsets.HaltTruncated || r.movedAll(h.Keys)) {
-			lane.Halt = nil
+		r.move(state, generation)
+		if state.SetPaused(wasPaused) == nil {
+			state.Record(r.register.Entry(offsets.EntryAction, "", "The pipeline was resumed."))
 		}
 		return nil
 	})
 }
 
-func (r *reset) movedAll(keys []offsets.Key) bool {
-	return !slices.ContainsFunc(keys, func(k offsets.Key) bool { _, ok := r.to[k]; return !ok })
+// span counts the offsets in some ranges.
+func span(ranges []offsets.Range) (n int64) {
+	for _, r := range ranges {
+		n += r.Len()
+	}
+	return n
 }
 
 // waitOutLate returns once no insert of a finished batch can still land, after
@@ -165,7 +156,7 @@ func (r *reset) movedAll(keys []offsets.Key) bool {
 // Any such insert was open before its batch finished, so the server lists it.
 // Replicas may hide behind one address, and there the deadline is waited out too.
 func (r *reset) waitOutLate(ctx context.Context) error {
-	probe, err := retrying(ctx, r.session, r.Target.Probe)
+	probe, err := outage.Value(ctx, r.wait, r.Target.Probe)
 	if err != nil {
 		return err
 	}
@@ -176,26 +167,12 @@ func (r *reset) waitOutLate(ctx context.Context) error {
 		}
 	}
 	for {
-		running, err := retrying(ctx, r.session, r.Target.Running)
+		running, err := outage.Value(ctx, r.wait, r.Target.Running)
 		if err != nil || !slices.ContainsFunc(running, func(t Try) bool { return r.state().Batch(t.Batch) == nil }) {
 			return err
 		}
 		if err := r.Runtime.Sleep(ctx, lookAgain); err != nil {
 			return err
 		}
-	}
-}
-
-// mirrorAlone shows the group the new offsets where no worker is there to do it,
-// so that KEDA sees the lag.
-func (s *session) mirrorAlone(ctx context.Context) {
-	state := s.state()
-	keys := state.Keys(offsets.Live)
-	group, err := s.Kafka.Group(ctx, s.Options.Group, keys)
-	if err == nil && len(group.Members) == 0 && len(keys) > 0 {
-		err = s.Kafka.Commit(ctx, s.Options.Group, s.commits(state, keys))
-	}
-	if err != nil {
-		s.Log.Warn("the new offsets were not mirrored to the group, so its lag is wrong until a worker runs", "error", err.Error())
 	}
 }

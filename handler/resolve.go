@@ -74,7 +74,7 @@ func remedies(h *offsets.Halt) []Remedy {
 
 // resolver finds a pipeline's troubles, and applies remedies.
 type resolver struct {
-	*session
+	*command
 	cluster Cluster
 	// logs holds the bounds of every partition that Kafka has.
 	logs map[offsets.Key]offsets.Interval
@@ -82,31 +82,31 @@ type resolver struct {
 
 // Troubles lists what is in doubt, missing or in conflict. It writes nothing.
 func (p *Pipeline) Troubles(ctx context.Context) ([]Trouble, error) {
-	return (&resolver{session: p.newSession("")}).troubles(ctx)
+	return (&resolver{command: p.newCommand()}).troubles(ctx)
 }
 
 // troubles lists the stored halts, and those that a worker would come to.
 func (r *resolver) troubles(ctx context.Context) (_ []Trouble, err error) {
-	if r.cluster, err = r.look(ctx); err != nil {
+	if r.cluster, err = r.startup.look(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.readOrLost(ctx, r.cluster); err != nil {
+	if err := r.startup.readOrLost(ctx, r.cluster); err != nil {
 		if h, ok := errors.AsType[*offsets.Halt](err); ok {
 			return []Trouble{r.trouble(offsets.Live, h)}, nil
 		}
 		return nil, err
 	}
 	state, keys := r.state(), r.cluster.Keys()
-	if found := r.differences(state, r.cluster, true); len(found) > 0 {
+	if found := r.startup.differences(state, r.cluster, true); len(found) > 0 {
 		return []Trouble{{Lane: offsets.Live, Kind: "conflict", Message: conflictError(state.Pipeline, found).Error(), Remedies: []Remedy{AcceptChange}}}, nil
 	}
 	if len(keys) > 0 {
-		if r.logs, err = r.bounds(ctx, keys); err != nil {
+		if r.logs, err = r.topics.bounds(ctx, keys); err != nil {
 			return nil, err
 		}
 	}
 	// Offsets may have moved on while the logs' starts were read.
-	if err := r.read(ctx); err != nil {
+	if err := r.register.Read(ctx); err != nil {
 		return nil, err
 	}
 	troubles := []Trouble{}
@@ -138,7 +138,7 @@ func (r *resolver) trouble(lane string, h *offsets.Halt) Trouble {
 // Resolve applies a remedy to the first trouble that it fits, and records what
 // was given up.
 func (p *Pipeline) Resolve(ctx context.Context, req ResolveRequest, confirm Confirm) (Change, error) {
-	r := &resolver{session: p.newSession("")}
+	r := &resolver{command: p.newCommand()}
 	troubles, err := r.troubles(ctx)
 	if err != nil {
 		return Change{}, err
@@ -172,19 +172,19 @@ func (p *Pipeline) Resolve(ctx context.Context, req ResolveRequest, confirm Conf
 			since = lane.Halt.Since
 		}
 		if swapped && !answered.IsZero() && !since.Equal(answered) {
-			return errUnchanged
+			return offsets.ErrUnchanged
 		}
 		done, err := apply(state)
 		switch {
 		case err == nil:
 			change, swapped, answered = done, true, since
 		case swapped && errors.Is(err, errResolved):
-			return errUnchanged
+			return offsets.ErrUnchanged
 		}
 		return err
 	})
 	if err == nil {
-		r.mirrorAlone(ctx)
+		r.topics.mirrorAlone(ctx)
 	}
 	return change, err
 }
@@ -224,20 +224,18 @@ func (r *resolver) decideBatch(t Trouble, req ResolveRequest) treatment {
 			if req.Deadline <= b.Deadline {
 				return change, misconfigured("--deadline must be more than the %s that the batch has now", b.Deadline)
 			}
-			b.Deadline, change.Summary = req.Deadline, fmt.Sprintf("The next worker tries %s again, with %s for each insert.", b, req.Deadline)
+			state.RaiseDeadline(b.ID, req.Deadline)
+			change.Summary = fmt.Sprintf("The next worker tries %s again, with %s for each insert.", b, req.Deadline)
 		case SkipBatch:
 			change = Change{Skipped: b.Ranges(), Summary: fmt.Sprintf("The pipeline goes on past %s. Those of its rows that have not landed stay missing.", b)}
-			for _, skipped := range change.Skipped {
-				state.GiveUp(t.Lane, skipped)
-			}
+			state.Skip(b.ID)
 		case DeadLetter:
-			b.Attempt = offsets.Attempt{Number: b.Attempt.Number + 1, Send: offsets.SendLetters}
+			state.AskAttempt(b.ID, offsets.SendLetters)
 			change.Summary = fmt.Sprintf("The next worker puts the messages of %s in the dead letters. Rows that have landed stay in the table.", b)
 		default:
-			b.Attempt = offsets.Attempt{Number: b.Attempt.Number + 1, Send: offsets.SendAll}
+			state.AskAttempt(b.ID, offsets.SendAll)
 			change = Change{Repeated: b.Ranges(), Summary: fmt.Sprintf("The next worker sends all of %s again. Rows that have landed will be there twice.", b)}
 		}
-		lane.Halt = nil
 		return change, nil
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"sluice/coerce"
 	"sluice/dedup"
+	"sluice/handler/internal/register"
 	"sluice/offsets"
 )
 
@@ -14,7 +15,7 @@ import (
 const longWait = time.Minute
 
 // send writes a block to the shards that have not acknowledged it, all at once.
-func (s *session) send(ctx context.Context, w *work, block *coerce.Block) error {
+func (s *settler) send(ctx context.Context, w *work, block *coerce.Block) error {
 	block.Stamp(uint64(w.batch.ID), w.batch.PlannedAt)
 	blocks, err := w.batch.Routing.Split(block)
 	if err != nil {
@@ -60,7 +61,7 @@ func await(task Task) {
 func gravest(errs []error) error {
 	var away error
 	for _, err := range errs {
-		if is[*AwayError](err) {
+		if awayService(err) != "" {
 			away = err
 		} else if err != nil {
 			return err
@@ -70,7 +71,7 @@ func gravest(errs []error) error {
 }
 
 // insert makes one try on one shard. It touches only that shard's work.
-func (s *session) insert(ctx context.Context, w *work, shard int, block *coerce.Block) error {
+func (s *settler) insert(ctx context.Context, w *work, shard int, block *coerce.Block) error {
 	progress, id := &w.shards[shard], w.batch.Routing.Shards[shard]
 	fence := w.fence(func(ctx context.Context) error {
 		if err := s.mayWrite(ctx, w, id, progress.sent); err != nil {
@@ -80,7 +81,7 @@ func (s *session) insert(ctx context.Context, w *work, shard int, block *coerce.
 		return nil
 	})
 	ack, err := s.Target.Insert(ctx, Insert{
-		Fence: fence, Table: s.table, Shard: id, Block: block,
+		Fence: fence, Table: s.target.table, Shard: id, Block: block,
 		Token: dedup.Token(w.batch.ID, w.batch.Attempt.Number, id),
 	})
 	if err != nil {
@@ -102,8 +103,8 @@ func (w *work) fence(check func(context.Context) error) Fence {
 }
 
 // stillPending checks, by a fresh read, that the batch is pending at this attempt.
-func (s *session) stillPending(ctx context.Context, w *work) (*offsets.Batch, reading, error) {
-	latest, err := s.register.read(ctx)
+func (s *settler) stillPending(ctx context.Context, w *work) (*offsets.Batch, register.Snapshot, error) {
+	latest, err := s.register.TryRead(ctx)
 	if err != nil {
 		return nil, latest, err
 	}
@@ -114,13 +115,13 @@ func (s *session) stillPending(ctx context.Context, w *work) (*offsets.Batch, re
 // mayWrite runs between the opening of an insert and its rows. A worker that
 // froze before it learns here that the batch is over. One that freezes after it
 // is cut off by the server, at the deadline.
-func (s *session) mayWrite(ctx context.Context, w *work, shardID string, sentBefore bool) error {
+func (s *settler) mayWrite(ctx context.Context, w *work, shardID string, sentBefore bool) error {
 	b, latest, err := s.stillPending(ctx, w)
 	if err != nil {
 		return err
 	}
 	// A token that was never sent cannot have been forgotten.
-	if w.own && !sentBefore && b.Attempt.Helper == "" && latest.now.Sub(b.Attempt.StartedAt) < b.Deadline {
+	if w.own && !sentBefore && b.Attempt.Helper == "" && latest.Now.Sub(b.Attempt.StartedAt) < b.Deadline {
 		return nil
 	}
 	then, now, err := s.gauges(ctx, w, shardID)
@@ -134,13 +135,13 @@ func (s *session) mayWrite(ctx context.Context, w *work, shardID string, sentBef
 }
 
 // gauges returns a shard's reading from before the attempt, and a fresh one.
-func (s *session) gauges(ctx context.Context, w *work, shardID string) (then, now offsets.Gauge, err error) {
+func (s *settler) gauges(ctx context.Context, w *work, shardID string) (then, now offsets.Gauge, err error) {
 	probe, err := s.Target.Probe(ctx)
 	if err != nil {
 		return then, now, err
 	}
 	now, found := dedup.Find(probe.Gauges, shardID)
-	if !found || probe.Version != s.table.Version {
+	if !found || probe.Version != s.target.table.Version {
 		return then, now, ErrTableChanged
 	}
 	then, _ = dedup.Find(w.batch.Attempt.Gauges, shardID)
@@ -149,7 +150,7 @@ func (s *session) gauges(ctx context.Context, w *work, shardID string) (then, no
 
 // believeDuplicates checks the server's word that it had some of the rows already.
 // After a restart, only its log of committed parts backs that word.
-func (s *session) believeDuplicates(ctx context.Context, w *work, shardID string, ack Ack) error {
+func (s *settler) believeDuplicates(ctx context.Context, w *work, shardID string, ack Ack) error {
 	then, now, err := s.gauges(ctx, w, shardID)
 	if err != nil || !dedup.MayHoldEmptyToken(then, now) {
 		return err

@@ -26,7 +26,20 @@ var (
 // maxHeavy is how often running the server may refuse a batch for its size or time.
 const maxHeavy = 5
 
-// work is what a session knows of a pending batch that it is finishing.
+// settler sees pending batches through: its worker's own, and those that others have left.
+type settler struct {
+	env
+	target *target
+	topics *topics
+	// skipped holds other lanes' batches that this worker cannot finish.
+	skipped map[offsets.BatchID]bool
+	// loaded sums the batches that this worker has finished.
+	loaded offsets.Counts
+	// warnedOf is the table for which unknown fields were last reported.
+	warnedOf *Table
+}
+
+// work is what a worker knows of a pending batch that it is finishing.
 type work struct {
 	// batch is as it was last read.
 	batch offsets.Batch
@@ -42,10 +55,10 @@ type work struct {
 
 // attempt is the part of work that starts anew with each attempt.
 type attempt struct {
-	// own says that this session began the attempt, and joined that it has told
+	// own says that this worker began the attempt, and joined that it has told
 	// the one that did. It must do one or the other before it sends.
 	own, joined bool
-	// seen is when this session first knew of the attempt.
+	// seen is when this worker first knew of the attempt.
 	seen time.Time
 	// result is nil until the records are decoded under the attempt's columns.
 	result         *coerce.Result
@@ -57,7 +70,7 @@ type attempt struct {
 
 // shardWork is how far one shard has come in an attempt.
 type shardWork struct {
-	// sent says that rows may have left this session under the shard's token.
+	// sent says that rows may have left this worker under the shard's token.
 	sent bool
 	// ack is nil until the shard has its rows. Of them, given were sent.
 	ack   *Ack
@@ -84,23 +97,24 @@ func (w *work) untouched(stored *offsets.Batch) bool {
 }
 
 // settle sees a pending batch through. When it returns nil, either the batch is
-// over, or it has landed and s.acked holds its finish.
+// over, or it has landed and the register carries its finish.
 //
 // The first write and every recovery take this same path.
-func (s *session) settle(ctx context.Context, w *work) error {
-	began, away := s.Runtime.Now(), outage{session: s}
+func (s *settler) settle(ctx context.Context, w *work) error {
+	began, away := s.Runtime.Now(), s.wait.Begin()
 	for {
 		err := s.try(ctx, w)
 		if err == nil {
 			w.phases.Write = s.since(began)
-			s.acked = s.report(w)
+			report := s.report(w)
+			s.register.Carry(report.Entry, func() { s.finished(report) })
 			return nil
 		}
 		if err = s.mend(ctx, w, err); err != nil {
-			err = away.wait(ctx, err)
+			err = away.Wait(ctx, err)
 		}
 		if err == nil {
-			err = s.read(ctx)
+			err = s.register.Read(ctx)
 		}
 		if err != nil {
 			return unless(err, errOver)
@@ -109,7 +123,7 @@ func (s *session) settle(ctx context.Context, w *work) error {
 }
 
 // try makes one pass at the batch.
-func (s *session) try(ctx context.Context, w *work) error {
+func (s *settler) try(ctx context.Context, w *work) error {
 	if err := s.takeUp(ctx, w); err != nil {
 		return err
 	}
@@ -137,7 +151,7 @@ func (s *session) try(ctx context.Context, w *work) error {
 }
 
 // mend answers a failed try. It returns nil if another is worth making at once.
-func (s *session) mend(ctx context.Context, w *work, failure error) error {
+func (s *settler) mend(ctx context.Context, w *work, failure error) error {
 	refused, isRefusal := errors.AsType[*RefusedError](failure)
 	if !isRefusal || !refused.Heavy {
 		w.heavy = 0
@@ -149,7 +163,7 @@ func (s *session) mend(ctx context.Context, w *work, failure error) error {
 	case errors.Is(failure, errOvertaken):
 		return nil
 	case errors.Is(failure, ErrTableChanged):
-		return s.redescribe(ctx)
+		return s.target.redescribe(ctx)
 	case !isRefusal:
 		return failure
 	case !refused.Heavy:
@@ -164,18 +178,8 @@ func (s *session) mend(ctx context.Context, w *work, failure error) error {
 	return unless(err, errOvertaken)
 }
 
-// redescribe reads a table again that was found to have changed. If it reads as
-// before, the change has yet to reach some replica, and is waited for.
-func (s *session) redescribe(ctx context.Context) error {
-	before := s.table
-	if err := s.describe(ctx); err != nil || s.table != before {
-		return err
-	}
-	return &AwayError{"clickhouse", ErrTableChanged}
-}
-
 // takeUp brings work in line with the stored batch, and wins the right to send.
-func (s *session) takeUp(ctx context.Context, w *work) error {
+func (s *settler) takeUp(ctx context.Context, w *work) error {
 	b := s.state().Batch(w.batch.ID)
 	if b == nil {
 		return errOver
@@ -189,19 +193,19 @@ func (s *session) takeUp(ctx context.Context, w *work) error {
 	}
 	w.batch = *b
 	switch unbegun := b.Attempt.Worker == ""; {
-	case b.Lane != s.lane && (unbegun || !s.agrees(b.Attempt)):
+	case b.Lane != s.lane && (unbegun || !s.target.agrees(b.Attempt)):
 		return errForeign
 	case unbegun:
 		return s.nextAttempt(ctx, w, b.Attempt.Send, nil)
 	}
-	gone := slices.IndexFunc(b.Routing.Shards, func(id string) bool { return !slices.Contains(s.table.Routing.Shards, id) })
-	if gone >= 0 || !s.agrees(b.Attempt) {
-		// It may be this session that is behind.
-		before := s.table
-		if err := s.describe(ctx); err != nil {
+	gone := slices.IndexFunc(b.Routing.Shards, func(id string) bool { return !slices.Contains(s.target.table.Routing.Shards, id) })
+	if gone >= 0 || !s.target.agrees(b.Attempt) {
+		// It may be this worker that is behind.
+		before := s.target.table
+		if err := s.target.describe(ctx); err != nil {
 			return err
 		}
-		if s.table != before {
+		if s.target.table != before {
 			return errOvertaken
 		}
 	}
@@ -210,7 +214,7 @@ func (s *session) takeUp(ctx context.Context, w *work) error {
 			"is routed to shard %s, which is no longer among the table's. It is still pending, and nothing was skipped. Bring the shard back "+
 				"and start again or, to send all of the batch by today's routing and risk duplicates, run: sluice resolve --replay", b.Routing.Shards[gone]))
 	}
-	if !s.agrees(b.Attempt) {
+	if !s.target.agrees(b.Attempt) {
 		if !w.own && !w.joined && s.state().Lane(b.Lane).Halt == nil && !s.abandoned(b, 0) {
 			return errTaken
 		}
@@ -224,19 +228,19 @@ func (s *session) takeUp(ctx context.Context, w *work) error {
 
 // join marks the attempt as taken up. That tells other helpers to wait their
 // turn, and the worker that began it that its send may not be the first.
-func (s *session) join(ctx context.Context, w *work) error {
+func (s *settler) join(ctx context.Context, w *work) error {
 	w.replayed = true
 	var at time.Time
-	err := s.update(ctx, func(state *offsets.State) error {
+	err := s.register.Update(ctx, func(state *offsets.State) error {
 		b, err := w.stored(state)
 		if err != nil {
 			return err
 		}
 		if !at.IsZero() && b.Attempt.Helper != "" {
-			return errUnchanged
+			return offsets.ErrUnchanged
 		}
-		at = s.now()
-		b.Attempt.Helper, b.Attempt.HelpedAt = s.id, at
+		at = s.register.Now()
+		b.Attempt.Helper, b.Attempt.HelpedAt = s.register.Worker, at
 		return nil
 	})
 	w.joined = err == nil
@@ -256,7 +260,7 @@ func (w *work) stored(state *offsets.State) (*offsets.Batch, error) {
 }
 
 // report describes a batch that has landed.
-func (s *session) report(w *work) *BatchReport {
+func (s *settler) report(w *work) *BatchReport {
 	b, result := &w.batch, w.result
 	counts := offsets.Counts{
 		Records: b.Records, Bytes: b.Bytes, Rows: int64(result.Block.Rows()),
@@ -273,7 +277,7 @@ func (s *session) report(w *work) *BatchReport {
 	}
 	report := &BatchReport{
 		Entry: offsets.Entry{
-			ID: uint64(b.ID), Kind: offsets.EntryBatch, Time: b.PlannedAt, Lane: b.Lane, Worker: s.id, Ranges: b.Ranges(),
+			ID: uint64(b.ID), Kind: offsets.EntryBatch, Time: b.PlannedAt, Lane: b.Lane, Worker: s.register.Worker, Ranges: b.Ranges(),
 			Counts: counts, Phases: w.phases, Replayed: w.replayed, Attempt: b.Attempt.Number,
 		},
 		Changed: maps.Clone(result.Changed), UnknownFields: result.UnknownFields, Latency: s.latency(w.oldestMs),
@@ -286,4 +290,16 @@ func (s *session) report(w *work) *BatchReport {
 		s.Log.Warn("rejected messages went to the dead letters", "count", len(result.Rejects), "first", spell(result.Rejects[0]))
 	}
 	return report
+}
+
+// finished reports a batch whose finish is stored.
+func (s *settler) finished(report *BatchReport) {
+	s.Observer.Finished(*report)
+	s.loaded = s.loaded.Plus(report.Counts)
+	if report.UnknownFields > 0 && s.warnedOf != s.target.table {
+		s.warnedOf = s.target.table
+		s.Log.Warn("some fields match no column, and are not loaded. To see which, run: sluice preview", "fields", report.UnknownFields)
+	}
+	s.Log.Debug("finished a batch", "batch", report.ID, "ranges", offsets.Describe(report.Ranges),
+		"records", report.Counts.Records, "rows", report.Counts.Rows, "rejected", report.Counts.Rejected)
 }

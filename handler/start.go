@@ -2,22 +2,13 @@ package handler
 
 import (
 	"context"
-	"slices"
 
 	"sluice/offsets"
 )
 
-// start is where the live lane begins in a partition.
-type start struct {
-	offset   int64
-	floating bool
-	// inherited says that another loader has loaded all before it.
-	inherited bool
-}
-
 // enrol gives the live lane a cursor on each of the cluster's partitions that
 // lacks one, and creates the lane and the state if they are new.
-func (s *session) enrol(ctx context.Context, cluster Cluster) error {
+func (s *startup) enrol(ctx context.Context, cluster Cluster) error {
 	for {
 		seen := s.state()
 		starts, err := s.starts(ctx, seen, cluster.Keys())
@@ -25,13 +16,13 @@ func (s *session) enrol(ctx context.Context, cluster Cluster) error {
 			return err
 		}
 		again := false
-		err = s.update(ctx, func(state *offsets.State) error {
+		err = s.register.Update(ctx, func(state *offsets.State) error {
 			if err := s.conflict(state, cluster); err != nil {
 				return err
 			}
 			// A backfill that came in between may have moved a start.
 			if again = len(starts) > 0 && handovers(state) != handovers(seen); again {
-				return errUnchanged
+				return offsets.ErrUnchanged
 			}
 			return s.addCursors(state, cluster, starts)
 		})
@@ -50,42 +41,34 @@ func handovers(state *offsets.State) (n int) {
 	return n
 }
 
-func (s *session) addCursors(state *offsets.State, cluster Cluster, starts map[offsets.Key]start) error {
+func (s *startup) addCursors(state *offsets.State, cluster Cluster, starts map[offsets.Key]offsets.Start) error {
 	changed := state.Lane(offsets.Live) == nil
-	lane := s.ensureLane(state, cluster)
-	for _, topic := range s.Options.Topics {
-		if !slices.Contains(lane.Topics, topic) {
-			lane.Topics, changed = append(slices.Clone(lane.Topics), topic), true
-		}
-	}
+	s.openLane(state, cluster, offsets.Live)
+	changed = state.AddTopics(offsets.Live, s.Options.Topics) || changed
 	for _, key := range cluster.Keys() {
 		id, known := cluster.topicID(key.Topic), state.Partition(key)
 		// A broker that was upgraded has ids for topics that had none.
 		changed = changed || known == nil || known.TopicID == "" && id != ""
 		p := state.Add(key, id)
-		if from, ok := starts[key]; ok && p.Cursors[offsets.Live].Todo == nil {
-			if from.inherited {
-				p.Inherited = from.offset
-			}
-			p.Claim(offsets.Live, p.Free(offsets.Interval{Start: from.offset, End: offsets.Endless}), from.floating)
+		if from, ok := starts[key]; ok && p.Enrol(from) {
 			changed = true
 		}
 	}
 	if !changed {
-		return errUnchanged
+		return offsets.ErrUnchanged
 	}
 	return nil
 }
 
 // starts finds where the live lane begins in each partition that it has no cursor on.
-func (s *session) starts(ctx context.Context, state *offsets.State, keys []offsets.Key) (map[offsets.Key]start, error) {
+func (s *startup) starts(ctx context.Context, state *offsets.State, keys []offsets.Key) (map[offsets.Key]offsets.Start, error) {
 	loading, handedOver := map[string]bool{}, map[string]bool{}
 	for _, p := range state.Partitions {
 		_, live := p.Cursors[offsets.Live]
 		loading[p.Topic] = loading[p.Topic] || live
 		handedOver[p.Topic] = handedOver[p.Topic] || p.Handover != nil
 	}
-	starts := map[offsets.Key]start{}
+	starts := map[offsets.Key]offsets.Start{}
 	var added, fresh []offsets.Key
 	for _, key := range keys {
 		p := state.Partition(key)
@@ -96,61 +79,35 @@ func (s *session) starts(ctx context.Context, state *offsets.State, keys []offse
 		case s.Options.Start.Kind == Committed || !handedOver[key.Topic]:
 			fresh = append(fresh, key)
 		case p != nil && p.Handover != nil:
-			starts[key] = start{offset: *p.Handover}
+			starts[key] = offsets.Start{Offset: *p.Handover}
 		default:
 			added = append(added, key)
 		}
 	}
 	// A partition that was added to a topic is loaded whole, whatever START says.
-	if err := s.locate(ctx, Point{Kind: Earliest}, added, starts); err != nil {
+	if err := s.topics.locate(ctx, Point{Kind: Earliest}, added, starts); err != nil {
 		return nil, err
 	}
 	if s.Options.Start.Kind == Committed {
 		return starts, s.takeOver(ctx, fresh, starts)
 	}
-	return starts, s.locate(ctx, s.Options.Start, fresh, starts)
-}
-
-// locate adds to found the offset of a point in each partition.
-func (s *session) locate(ctx context.Context, point Point, keys []offsets.Key, found map[offsets.Key]start) error {
-	if len(keys) == 0 {
-		return nil
-	}
-	if point.Kind == AtTime {
-		at := point.Time(s.Runtime.Now())
-		result, err := retrying(ctx, s, func(ctx context.Context) (map[offsets.Key]int64, error) {
-			return s.Kafka.OffsetsAt(ctx, keys, at)
-		})
-		for key, offset := range result {
-			found[key] = start{offset: offset}
-		}
-		return err
-	}
-	bounds, err := s.bounds(ctx, keys)
-	for key, log := range bounds {
-		if point.Kind == Latest {
-			found[key] = start{offset: log.End}
-		} else {
-			found[key] = start{offset: log.Start, floating: true}
-		}
-	}
-	return err
+	return starts, s.topics.locate(ctx, s.Options.Start, fresh, starts)
 }
 
 // takeOver adds to found the commits of the loader that sluice replaces.
-func (s *session) takeOver(ctx context.Context, keys []offsets.Key, found map[offsets.Key]start) error {
+func (s *startup) takeOver(ctx context.Context, keys []offsets.Key, found map[offsets.Key]offsets.Start) error {
 	if len(keys) == 0 {
 		return nil
 	}
 	name := s.Options.StartGroup
-	group, err := s.group(ctx, name, keys)
+	group, err := s.topics.group(ctx, name, keys)
 	if err != nil {
 		return err
 	}
 	if n := len(group.Members); n > 0 {
 		// Where sluice goes on in that very group, the members may be workers that
 		// started beside this one, and have taken over already.
-		if err := s.read(ctx); err != nil {
+		if err := s.register.Read(ctx); err != nil {
 			return err
 		}
 		if _, ok := s.state().Cursor(offsets.Live, keys[0]); ok {
@@ -162,7 +119,7 @@ func (s *session) takeOver(ctx context.Context, keys []offsets.Key, found map[of
 	var lacking []offsets.Key
 	for _, key := range keys {
 		if c, ok := group.Commits[key]; ok {
-			found[key] = start{offset: c.Offset, inherited: true}
+			found[key] = offsets.Start{Offset: c.Offset, Inherited: true}
 		} else {
 			lacking = append(lacking, key)
 		}
@@ -171,5 +128,5 @@ func (s *session) takeOver(ctx context.Context, keys []offsets.Key, found map[of
 		return misconfigured("group %q (SLUICE_START_GROUP) has no commit for %s (%d of %d partitions lack one). Nothing was loaded. "+
 			"Check the group's name, or set SLUICE_START_FALLBACK to earliest, latest or a TIME", name, lacking[0], len(lacking), len(keys))
 	}
-	return s.locate(ctx, s.Options.StartFallback.Point, lacking, found)
+	return s.topics.locate(ctx, s.Options.StartFallback.Point, lacking, found)
 }

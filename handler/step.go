@@ -2,7 +2,6 @@ package handler
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"sluice/offsets"
@@ -19,11 +18,11 @@ func (w *worker) startStep(d *draft) {
 		faults = nil
 	}
 	w.tendAt = w.Runtime.Now().Add(tendEvery)
-	w.rivals = w.guessRivals(len(owned))
+	w.register.Rivals = w.guessRivals(len(owned))
 	blocks := 0
-	w.start(d != nil || w.acked != nil, func() {
+	w.start(d != nil || w.register.Carrying(), func() {
 		if d != nil {
-			w.width.learn(w.session, d.result.Block.Rows(), blocks)
+			w.width.learn(w.target, d.result.Block.Rows(), blocks)
 		}
 		for _, fault := range faults {
 			if f := w.intake.feeds[fault.Key]; f != nil && f.status == gone {
@@ -36,11 +35,11 @@ func (w *worker) startStep(d *draft) {
 	}, func(ctx context.Context) (err error) {
 		switch {
 		case d != nil:
-			blocks, err = w.load(ctx, d)
-		case w.acked != nil || len(w.journal.flushed) > 0:
-			err = w.finish(ctx)
+			blocks, err = w.planner.load(ctx, d)
+		case w.register.Owes():
+			err = w.register.Deliver(ctx)
 		default:
-			err = w.read(ctx)
+			err = w.register.Read(ctx)
 		}
 		if err != nil || stopping {
 			return err
@@ -62,63 +61,35 @@ func (w *worker) waiting(owned []offsets.Key) bool {
 	}
 	return len(w.gone) > 0 || slices.ContainsFunc(owned, func(k offsets.Key) bool {
 		b := state.Holder(w.lane, k)
-		return b != nil && !w.holdsAck(b)
+		return b != nil && !w.register.Carries(b)
 	})
 }
 
 // tend does what the lane needs besides new batches.
-func (s *session) tend(ctx context.Context, owned []offsets.Key, faults []GoneError) error {
-	if err := s.recheck(ctx); err != nil {
+func (w *worker) tend(ctx context.Context, owned []offsets.Key, faults []GoneError) error {
+	if err := w.settler.recheck(ctx); err != nil {
 		return err
 	}
-	if s.lane == offsets.Live && slices.ContainsFunc(owned, s.lacksCursor) {
-		cluster, err := s.topics(ctx)
+	if w.lane == offsets.Live && slices.ContainsFunc(owned, w.lacksCursor) {
+		cluster, err := w.topics.list(ctx)
 		if err != nil {
 			return err
 		}
-		if err := s.enrol(ctx, cluster); err != nil {
+		if err := w.startup.enrol(ctx, cluster); err != nil {
 			return err
 		}
 	}
-	if err := s.explain(ctx, faults); err != nil {
+	if err := w.topics.explain(ctx, faults); err != nil {
 		return err
 	}
-	if err := s.helpWhereDue(ctx, owned); err != nil {
+	if err := w.settler.helpWhereDue(ctx, owned); err != nil {
 		return err
 	}
-	s.flushIfDue(ctx)
+	w.register.FlushIfDue(ctx)
 	return nil
 }
 
-func (s *session) lacksCursor(key offsets.Key) bool {
-	_, ok := s.state().Cursor(s.lane, key)
+func (w *worker) lacksCursor(key offsets.Key) bool {
+	_, ok := w.state().Cursor(w.lane, key)
 	return !ok
-}
-
-// explain halts for positions that Kafka does not have, unless the lane no longer
-// needs them.
-func (s *session) explain(ctx context.Context, faults []GoneError) error {
-	if len(faults) == 0 {
-		return nil
-	}
-	if err := s.finish(ctx); err != nil {
-		return err
-	}
-	keys := make([]offsets.Key, len(faults))
-	for i, fault := range faults {
-		keys[i] = fault.Key
-	}
-	slices.SortFunc(keys, offsets.Key.Compare)
-	if err := s.checkLogs(ctx, s.lane, slices.Compact(keys)); err != nil {
-		return err
-	}
-	return s.haltOn(ctx, s.lane, func(state *offsets.State) *offsets.Halt {
-		for _, fault := range faults {
-			// A reset or a resolve since then has taken the epoch away.
-			if c, ok := state.Cursor(s.lane, fault.Key); ok && fault.Diverged && c.Epoch != offsets.NoEpoch {
-				return truncated(fault.Key, fmt.Sprintf("the leader no longer has the record before offset %d as it was read", c.Next()))
-			}
-		}
-		return nil
-	})
 }

@@ -90,13 +90,13 @@ func (w *worker) startIdleCheck() {
 			w.stop("idle for SLUICE_IDLE_EXIT", nil)
 		}
 	}, func(ctx context.Context) (err error) {
-		if err := w.read(ctx); err != nil {
+		if err := w.register.Read(ctx); err != nil {
 			return err
 		}
-		if err := w.drain(ctx, everyBatch); err != nil {
+		if err := w.settler.drain(ctx, everyBatch); err != nil {
 			return err
 		}
-		if err := w.recheck(ctx); err != nil {
+		if err := w.settler.recheck(ctx); err != nil {
 			return err
 		}
 		done, err = w.caughtUp(ctx, owned)
@@ -104,22 +104,25 @@ func (w *worker) startIdleCheck() {
 	})
 }
 
-func (s *session) caughtUp(ctx context.Context, owned []offsets.Key) (bool, error) {
-	if s.state().Paused || len(owned) == 0 {
+func (w *worker) caughtUp(ctx context.Context, owned []offsets.Key) (bool, error) {
+	if w.state().Paused || len(owned) == 0 {
 		return true, nil
 	}
-	bounds, err := s.Kafka.Bounds(ctx, owned)
+	bounds, err := w.Kafka.Bounds(ctx, owned)
 	if err != nil {
-		_, err = (&outage{session: s, complained: s.Runtime.Now()}).note(err)
+		if away, ok := errors.AsType[*AwayError](err); ok {
+			w.Observer.Retry(away.Service)
+			return false, nil
+		}
 		return false, err
 	}
 	for _, key := range owned {
-		if c, ok := s.state().Cursor(s.lane, key); !ok || c.Next() < bounds[key].End {
+		if c, ok := w.state().Cursor(w.lane, key); !ok || c.Next() < bounds[key].End {
 			return false, nil
 		}
 	}
 	// A topic that was created again may just be shorter than the old one.
-	return true, s.checkTopics(ctx, s.lane, owned)
+	return true, w.topics.checkTopics(ctx, w.lane, owned)
 }
 
 // leave does, briefly, what is still worth doing after the loop has ended with err.
@@ -129,17 +132,17 @@ func (w *worker) leave(err error) error {
 		_ = w.collect() // The loop's own failure is the one to report.
 	}
 	if err != nil && !is[*offsets.Halt](err) && !errors.Is(err, ErrRestart) && w.intake.consumer != nil {
-		w.noteError(err)
+		w.register.NoteError(err)
 	}
 	w.work, w.giveUp = context.WithCancel(context.WithoutCancel(w.work))
 	defer w.giveUp()
 	if state := w.state(); state != nil && state.Seq > 0 && (w.intake.consumer != nil || is[*offsets.Halt](err)) {
 		w.start(false, nil, func(ctx context.Context) error {
-			if err := w.finish(ctx); err != nil {
+			if err := w.register.Deliver(ctx); err != nil {
 				return err
 			}
-			w.flush(ctx, true)
-			return w.finish(ctx)
+			w.register.Flush(ctx, true)
+			return w.register.Deliver(ctx)
 		})
 		w.awaitBriefly()
 		if err := w.collect(); err != nil {

@@ -23,9 +23,9 @@ const (
 
 // watcher shows a worker's progress to the outside: it mirrors the next offsets
 // to the group, for KEDA and lag tools, and reports the lag. It runs in the
-// worker's loop, and never touches the parts of the session that a job owns.
+// worker's loop, and never touches the parts that a job owns.
 type watcher struct {
-	*session
+	env
 	consumer Consumer
 
 	seen  *offsets.State
@@ -159,7 +159,7 @@ func (w *watcher) close(ctx context.Context) {
 	}
 	w.mirrored = nil
 	// A commit that meets a rebalance is refused, as happens when workers leave together.
-	began, backoff := w.Runtime.Now(), w.Runtime.Backoff(firstWait, mirrorEvery)
+	began, backoff := w.Runtime.Now(), w.Runtime.Backoff(mirrorEvery/5, mirrorEvery)
 	for w.mirror(ctx); w.unmirrored && w.since(began) < lastMirrorWithin; w.mirror(ctx) {
 		if wait, _ := backoff.Next(); w.Runtime.Sleep(ctx, wait) != nil {
 			break

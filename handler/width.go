@@ -22,7 +22,7 @@ func (w *width) rows(most int) int {
 }
 
 // learn takes the rows and blocks of a batch that was written.
-func (w *width) learn(s *session, rows, blocks int) {
+func (w *width) learn(s *target, rows, blocks int) {
 	safe := int(s.window / 4)
 	switch {
 	case w.futile || blocks == 0:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"sluice/handler/internal/outage"
 	"sluice/offsets"
 )
 
@@ -24,9 +25,9 @@ const (
 
 // worker loads one lane. Its loop reads Kafka and never waits for ClickHouse,
 // so that it stays in its group. All else runs beside it in jobs, one at a time,
-// and the session belongs to the job while one runs.
+// and the worker's parts belong to the job while one runs.
 type worker struct {
-	*session
+	parts
 	intake  intake
 	watcher watcher
 	job     *job
@@ -52,8 +53,8 @@ type worker struct {
 	gone      []GoneError
 	width     width
 	released  bool
-	kafkaAway outage
-	codecAway outage
+	kafkaAway *outage.Outage
+	codecAway *outage.Outage
 
 	// stoppedAt is when the worker was told to stop, and outcome what it then returns.
 	stoppedAt time.Time
@@ -73,16 +74,16 @@ type job struct {
 // Run loads until ctx ends, the options or a shutdown end it, or it fails. When
 // ctx ends it finishes the batches in hand, leaves the group and returns nil.
 func (p *Pipeline) Run(ctx context.Context) error {
-	s := p.newSession(offsets.Live)
-	return s.runWorker(ctx, nil, func(ctx context.Context) (membership, error) {
-		cluster, err := s.open(ctx)
+	s := p.newParts(offsets.Live)
+	return runWorker(ctx, s, nil, func(ctx context.Context) (membership, error) {
+		cluster, err := s.startup.open(ctx)
 		if err != nil {
 			return membership{}, err
 		}
-		if err := s.retry(ctx, s.Store.Prepare); err != nil {
+		if err := s.wait.Retry(ctx, s.Store.Prepare); err != nil {
 			return membership{}, err
 		}
-		return membership{s.Options.Group, s.Options.Topics}, s.enrol(ctx, cluster)
+		return membership{s.Options.Group, s.Options.Topics}, s.startup.enrol(ctx, cluster)
 	})
 }
 
@@ -93,9 +94,9 @@ type membership struct {
 	topics []string
 }
 
-// runWorker prepares the session's lane, and loads it.
-func (s *session) runWorker(ctx context.Context, onNews func(*offsets.State), prepare func(context.Context) (membership, error)) error {
-	w := &worker{session: s, onNews: onNews, began: s.Runtime.Now(), kafkaAway: outage{session: s}, codecAway: outage{session: s}}
+// runWorker prepares the worker's lane, and loads it.
+func runWorker(ctx context.Context, s parts, onNews func(*offsets.State), prepare func(context.Context) (membership, error)) error {
+	w := &worker{parts: s, onNews: onNews, began: s.Runtime.Now(), kafkaAway: s.wait.Begin(), codecAway: s.wait.Begin()}
 	w.work, w.giveUp = context.WithCancel(context.WithoutCancel(ctx))
 	defer w.giveUp()
 	err := w.run(ctx, prepare)
@@ -112,7 +113,7 @@ func (w *worker) run(ctx context.Context, prepare func(context.Context) (members
 		if member, err = prepare(ctx); err != nil {
 			return err
 		}
-		return w.recheck(ctx)
+		return w.settler.recheck(ctx)
 	})
 	for !w.job.task.Wait(idlePoll) {
 		w.heed(ctx)
@@ -132,10 +133,10 @@ func (w *worker) run(ctx context.Context, prepare func(context.Context) (members
 		return w.leave(err)
 	}
 	w.intake = intake{Pipeline: w.Pipeline, consumer: consumer, feeds: map[offsets.Key]*feed{}}
-	w.watcher = watcher{session: w.session, consumer: consumer}
-	w.Log.Info("joining the group", "group", member.group, "table", w.table.Name, "worker", w.id)
+	w.watcher = watcher{env: w.env, consumer: consumer}
+	w.Log.Info("joining the group", "group", member.group, "table", w.target.table.Name, "worker", w.register.Worker)
 	err = w.leave(w.loop(ctx))
-	w.Log.Info("leaving the group", "records", w.loaded.Records, "rows", w.loaded.Rows, "rejected", w.loaded.Rejected)
+	w.Log.Info("leaving the group", "records", w.settler.loaded.Records, "rows", w.settler.loaded.Rows, "rejected", w.settler.loaded.Rejected)
 	if closeErr := consumer.Close(); closeErr != nil {
 		w.Log.Warn("the group was not left in order, and will notice by itself", "error", closeErr.Error())
 	}
@@ -152,7 +153,7 @@ func (w *worker) loop(ctx context.Context) error {
 			}
 		}
 		if w.job == nil {
-			if w.stopping() && w.intake.empty() && w.acked == nil {
+			if w.stopping() && w.intake.empty() && !w.register.Carrying() {
 				return w.outcome
 			}
 			if err := w.schedule(); err != nil {
@@ -173,7 +174,7 @@ func (w *worker) start(vital bool, then func(), f func(context.Context) error) {
 	w.job = j
 }
 
-// collect takes the session back from a job that has ended.
+// collect takes the worker's parts back from a job that has ended.
 func (w *worker) collect() error {
 	j := w.job
 	w.job = nil
@@ -190,7 +191,7 @@ func (w *worker) digest() error {
 		switch {
 		case w.work.Err() == nil:
 			return err
-		case vital || w.acked != nil:
+		case vital || w.register.Carrying():
 			return fmt.Errorf("stopped after SLUICE_SHUTDOWN_GRACE=%s with a batch in hand. Nothing is lost: the next worker finishes it: %w",
 				w.Options.ShutdownGrace, err)
 		}
@@ -212,7 +213,7 @@ func (w *worker) digest() error {
 func (w *worker) view() view {
 	state := w.state()
 	lane := state.Lane(w.lane)
-	v := view{table: w.table, columns: w.columns}
+	v := view{table: w.target.table, columns: w.target.columns}
 	if lane != nil {
 		v.generation = lane.Generation
 	}
@@ -223,7 +224,7 @@ func (w *worker) view() view {
 		}
 		if b := state.Holder(w.lane, key); b != nil {
 			part, _ := b.Part(key)
-			if c = c.Past(part); !w.holdsAck(b) || len(c.Todo) == 0 {
+			if c = c.Past(part); !w.register.Carries(b) || len(c.Todo) == 0 {
 				return offsets.Interval{}, 0, false
 			}
 		}
@@ -258,8 +259,8 @@ func (w *worker) schedule() error {
 		}
 		w.released = false
 		w.startStep(d)
-	case w.acked != nil && !in.empty() && in.dueIn() <= rideWithin:
-	case w.acked != nil || !now.Before(w.tendAt):
+	case w.register.Carrying() && !in.empty() && in.dueIn() <= rideWithin:
+	case w.register.Carrying() || !now.Before(w.tendAt):
 		w.startStep(nil)
 	case w.idle() && !now.Before(w.leaveAt):
 		w.startIdleCheck()
@@ -289,11 +290,11 @@ func (w *worker) poll() error {
 	limit.Wait = wait
 	polled, err := in.consumer.Poll(limit)
 	if err != nil {
-		if _, err := w.kafkaAway.note(err); err != nil {
+		if _, err := w.kafkaAway.Note(err); err != nil {
 			return err
 		}
 	} else if len(polled.Runs) > 0 {
-		w.kafkaAway.backoff = nil
+		w.kafkaAway.End()
 	}
 	if polled.Rebalanced {
 		w.rebalanced(polled)
@@ -341,7 +342,7 @@ func (w *worker) take(runs []Run) error {
 	in := &w.intake
 	records := in.open.records
 	if err := in.take(runs); err != nil {
-		wait, err := w.codecAway.note(err)
+		wait, err := w.codecAway.Note(err)
 		if err != nil {
 			return err
 		}
@@ -354,7 +355,7 @@ func (w *worker) take(runs []Run) error {
 	}
 	w.quietSince = w.Runtime.Now()
 	if taken := in.open.records - records; taken > 0 {
-		w.codecAway.backoff = nil
+		w.codecAway.End()
 		if rate := w.Options.RateLimit; rate > 0 {
 			// A tenth of a second may be caught up on, so that slow polls cost no rate.
 			if earliest := w.quietSince.Add(-time.Second / 10); w.readAt.Before(earliest) {

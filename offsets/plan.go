@@ -110,6 +110,10 @@ func (s *State) GiveUp(lane string, r Range) {
 // drop takes a batch out, and with it any halt that is about it.
 func (s *State) drop(id BatchID) {
 	s.Pending = slices.DeleteFunc(s.Pending, func(b Batch) bool { return b.ID == id })
+	s.liftHalts(id)
+}
+
+func (s *State) liftHalts(id BatchID) {
 	for i := range s.Lanes {
 		if h := s.Lanes[i].Halt; h != nil && h.Batch == id {
 			s.Lanes[i].Halt = nil

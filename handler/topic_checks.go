@@ -2,13 +2,13 @@ package handler
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
+	"sluice/handler/internal/outage"
 	"sluice/offsets"
 )
-
-// The functions here compare a state with Kafka's logs, and word the halts.
 
 // recreated returns the halt for the first topic that has another id, or nil.
 func recreated(state *offsets.State, cluster Cluster, keys []offsets.Key) *offsets.Halt {
@@ -41,11 +41,7 @@ func retention(state *offsets.State, lane string, keys []offsets.Key, bounds map
 	}
 	first, others := found[0], ""
 	if len(found) > 1 {
-		var total int64
-		for _, r := range found {
-			total += r.Len()
-		}
-		others = fmt.Sprintf(" With %s, that makes %d in all.", offsets.Describe(found[1:]), total)
+		others = fmt.Sprintf(" With %s, that makes %d in all.", offsets.Describe(found[1:]), span(found))
 	}
 	h := &offsets.Halt{Kind: offsets.HaltRetention, Message: fmt.Sprintf(
 		"%s: offset %d is next, but Kafka now starts at %d, so retention has deleted %d unloaded offsets.%s "+
@@ -93,4 +89,88 @@ func truncated(key offsets.Key, sign string) *offsets.Halt {
 	return &offsets.Halt{Kind: offsets.HaltTruncated, Keys: []offsets.Key{key}, Message: fmt.Sprintf(
 		"%s: %s, so the log was truncated, and other records may now have offsets that were loaded. Nothing was skipped. "+
 			"To go on from the first record that is newer than the last one loaded, run: sluice resolve --adopt-topic", key, sign)}
+}
+
+// checkTopics halts a lane if a topic is not the one that its offsets are of.
+func (t *topics) checkTopics(ctx context.Context, lane string, keys []offsets.Key) error {
+	cluster, err := outage.Value(ctx, t.wait, func(ctx context.Context) (Cluster, error) { return t.describeTopics(ctx, keys) })
+	if err != nil {
+		return err
+	}
+	return t.register.HaltOn(ctx, lane, func(state *offsets.State) *offsets.Halt { return recreated(state, cluster, keys) })
+}
+
+// checkLogs halts a lane if a log no longer holds what the lane needs next. A
+// cursor that floats is moved to the start of its log instead.
+func (t *topics) checkLogs(ctx context.Context, lane string, keys []offsets.Key) error {
+	if err := t.checkTopics(ctx, lane, keys); err != nil {
+		return err
+	}
+	// An offset past a log's end is a fault only if it was stored before that end
+	// was read, and one before its start only if it still is stored after.
+	before := t.state()
+	bounds, err := t.bounds(ctx, keys)
+	if err != nil {
+		return err
+	}
+	// A broker that lost the end of one log has often lost others', and those must be
+	// named before they grow back.
+	if all := before.Keys(lane); len(all) > len(keys) && shortened(before, lane, keys, bounds) != nil {
+		return t.checkLogs(ctx, lane, all)
+	}
+	err = t.register.Update(ctx, func(state *offsets.State) error {
+		verdict := offsets.ErrUnchanged
+		for _, key := range keys {
+			if c, ok := state.Cursor(lane, key); ok && c.Floating && c.Next() < bounds[key].Start {
+				state.GiveUp(lane, offsets.Range{Key: key, Interval: offsets.Interval{End: bounds[key].Start}})
+				verdict = nil
+			}
+		}
+		return verdict
+	})
+	if err != nil {
+		return err
+	}
+	return t.register.HaltOn(ctx, lane, func(state *offsets.State) *offsets.Halt {
+		if h := retention(state, lane, keys, bounds); h != nil {
+			return h
+		}
+		if sameGeneration(before, state, lane) {
+			return shortened(before, lane, keys, bounds)
+		}
+		return nil
+	})
+}
+
+func sameGeneration(a, b *offsets.State, lane string) bool {
+	x, y := a.Lane(lane), b.Lane(lane)
+	return x != nil && y != nil && x.Generation == y.Generation
+}
+
+// explain halts for positions that Kafka does not have, unless the lane no longer
+// needs them.
+func (t *topics) explain(ctx context.Context, faults []GoneError) error {
+	if len(faults) == 0 {
+		return nil
+	}
+	if err := t.register.Deliver(ctx); err != nil {
+		return err
+	}
+	keys := make([]offsets.Key, len(faults))
+	for i, fault := range faults {
+		keys[i] = fault.Key
+	}
+	slices.SortFunc(keys, offsets.Key.Compare)
+	if err := t.checkLogs(ctx, t.lane, slices.Compact(keys)); err != nil {
+		return err
+	}
+	return t.register.HaltOn(ctx, t.lane, func(state *offsets.State) *offsets.Halt {
+		for _, fault := range faults {
+			// A reset or a resolve since then has taken the epoch away.
+			if c, ok := state.Cursor(t.lane, fault.Key); ok && fault.Diverged && c.Epoch != offsets.NoEpoch {
+				return truncated(fault.Key, fmt.Sprintf("the leader no longer has the record before offset %d as it was read", c.Next()))
+			}
+		}
+		return nil
+	})
 }

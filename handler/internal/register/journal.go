@@ -1,0 +1,100 @@
+package register
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"sluice/handler/internal/outage"
+	"sluice/offsets"
+)
+
+const (
+	// flushEvery spaces a worker's inserts into the history table.
+	flushEvery = 5 * time.Second
+	// orphanedAfter is the age at which another worker's entries are flushed too.
+	orphanedAfter = 3 * flushEvery
+	// A journal this large is flushed early, since every swap rewrites it.
+	fullEntries, fullRanges = 64, 2048
+	// maxErrors bounds the errors that wait for the history table.
+	maxErrors = 100
+)
+
+// journal moves entries from the state to the history table.
+type journal struct {
+	// flushed holds the ids of entries that the next swap drops from the state.
+	flushed   []uint64
+	lastFlush time.Time
+	failing   bool
+
+	// errors wait in memory: most are about the server that holds the state.
+	mu     sync.Mutex
+	errors []offsets.Entry
+}
+
+// Entry describes something other than a batch.
+func (r *Register) Entry(kind offsets.EntryKind, lane, message string) offsets.Entry {
+	return offsets.Entry{ID: r.Runtime.Random(), Kind: kind, Time: r.Runtime.Now().UTC(), Lane: lane, Worker: r.Worker, Message: message}
+}
+
+// NoteError keeps an error for the history. Any goroutine may call it.
+func (r *Register) NoteError(err error) {
+	e := r.Entry(offsets.EntryError, r.Lane, err.Error())
+	r.journal.mu.Lock()
+	defer r.journal.mu.Unlock()
+	if len(r.journal.errors) < maxErrors {
+		r.journal.errors = append(r.journal.errors, e)
+	}
+}
+
+// FlushIfDue writes the history now and then, so that it takes few parts.
+func (r *Register) FlushIfDue(ctx context.Context) {
+	entries, ranges, mine := r.State().Journal, 0, false
+	for _, e := range entries {
+		ranges += len(e.Ranges)
+		mine = mine || e.Worker == r.Worker || r.Runtime.Now().Sub(e.Time) >= orphanedAfter
+	}
+	full := len(entries) >= fullEntries || ranges >= fullRanges
+	wait := flushEvery
+	switch {
+	case r.journal.failing:
+		wait = outage.ComplainEvery
+	case full:
+		wait = 0
+	}
+	if r.Runtime.Now().Sub(r.journal.lastFlush) >= wait {
+		r.Flush(ctx, mine || full)
+	}
+}
+
+// Flush makes one try at writing this worker's errors and, if asked, the
+// state's journal. A failure never stops loading.
+func (r *Register) Flush(ctx context.Context, withState bool) {
+	r.journal.mu.Lock()
+	entries := slices.Clone(r.journal.errors)
+	r.journal.mu.Unlock()
+	errs := len(entries)
+	if state := r.State(); withState && state != nil {
+		for _, e := range state.Journal {
+			if !slices.Contains(r.journal.flushed, e.ID) {
+				entries = append(entries, e)
+			}
+		}
+	}
+	if len(entries) == 0 {
+		return
+	}
+	err := r.Append(ctx, entries)
+	r.journal.lastFlush, r.journal.failing = r.Runtime.Now(), err != nil
+	if err != nil {
+		r.Log.Warn("the history could not be written, and will be tried again", "error", err.Error())
+		return
+	}
+	for _, e := range entries[errs:] {
+		r.journal.flushed = append(r.journal.flushed, e.ID)
+	}
+	r.journal.mu.Lock()
+	r.journal.errors = r.journal.errors[errs:]
+	r.journal.mu.Unlock()
+}

@@ -60,7 +60,7 @@ func newWorker(p *plan) *worker {
 // has then left no trace.
 func (w *worker) message(r *Record) error {
 	w.record, w.first, w.values, w.losses, w.null, w.tombstone = r, w.block.Rows(), 0, w.losses[:0], false, false
-	w.context.Spent = 0
+	w.context.Spent, w.writer.declared = 0, nil
 	unknown := w.context.Unknown
 	if err := w.decode(r); err != nil {
 		if w.context.Over() {

@@ -3,6 +3,7 @@ package coerce
 import (
 	"math"
 
+	"sluice/coerce/internal/declared"
 	"sluice/coerce/internal/value"
 )
 
@@ -36,6 +37,8 @@ type Writer struct {
 	key   string
 	spill value.Value
 	sink  sink
+	// declared is the type of the rows, or nil where no schema gives it.
+	declared *declared.Type
 }
 
 // frame is an array or object that is being written.

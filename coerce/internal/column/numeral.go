@@ -1,7 +1,9 @@
 package column
 
 import (
+	"math/big"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"sluice/coerce/internal/value"
@@ -161,6 +163,12 @@ func (c *Context) numeral(n *numeral, v *value.Value) bool {
 	case value.Int, value.Uint, value.Float32, value.Float64:
 		text, _ := c.text(v)
 		return n.parse(text)
+	case value.Bytes:
+		// No column is wider, and a long number takes long to spell.
+		const widest = 32
+		bits := []byte(strings.TrimRight(v.Text, "\x00"))
+		slices.Reverse(bits)
+		return v.Hint == value.LittleEndian && len(bits) <= widest && n.parse(new(big.Int).SetBytes(bits).String())
 	default:
 		return false
 	}

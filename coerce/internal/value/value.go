@@ -37,11 +37,27 @@ const (
 	Broken       // Text says why no column can take it
 )
 
+// Hint is what a value's source says of it, beyond its kind.
+type Hint uint8
+
+// The hints.
+const (
+	NoHint Hint = iota
+	// LittleEndian: Bytes that are the bits of a number, the lowest first.
+	LittleEndian
+	// Undeclared: an Int that Debezium wrote without a schema. If it is a time, it has
+	// no zone, and counts days, milliseconds or microseconds.
+	Undeclared
+	// UndeclaredFine is Undeclared from a database that also has nanoseconds.
+	UndeclaredFine
+)
+
 // Value is one node of a tree. It is good until its Arena is reset.
 type Value struct {
 	Kind Kind
 	// Places, if a Number has any, says that it is Int divided by ten so many times.
 	Places uint8
+	Hint   Hint
 	Nanos  int32
 	// Int is also the number of an array's or an object's members.
 	Int  int64

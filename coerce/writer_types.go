@@ -1,0 +1,18 @@
+package coerce
+
+import (
+	"sluice/coerce/internal/declared"
+	"sluice/coerce/internal/value"
+)
+
+// Declare gives the type of the message's next rows: a record of the very fields that
+// are written. New and proposed columns then take their types from it. It holds until
+// the message ends, and the same schema must give the same pointer.
+func (w *Writer) Declare(row *declared.Type) { w.declared = row }
+
+// Bits is Bytes for the bits of a number, the lowest byte first. A column of numbers
+// takes that number.
+func (w *Writer) Bits(b []byte) {
+	v := w.add(value.Bytes)
+	v.Text, v.Hint = value.View(b), value.LittleEndian
+}

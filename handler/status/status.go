@@ -43,6 +43,9 @@ type Status struct {
 	Group  string        `json:"group"`
 	// Lag sums the partitions' records, and has the greatest of their seconds.
 	Lag
+	Freshness Freshness `json:"freshness"`
+	// Stall is nil unless records wait for a reason other than a halt or a pause.
+	Stall      *Stall      `json:"stall"`
 	Workers    []Worker    `json:"workers"`
 	Partitions []Partition `json:"partitions"`
 	Pending    []Pending   `json:"pending"`
@@ -114,11 +117,18 @@ func (v *Viewer) Status(ctx context.Context) (Status, error) {
 	}
 	s.addState(state)
 	v.addKafka(ctx, &s, state)
-	active, err := s.addPast(ctx, past{v.Archive, state.Journal})
+	history := past{v.Archive, state.Journal}
+	recent, err := s.addPast(ctx, history)
+	if err == nil {
+		err = s.addFreshness(ctx, state, history)
+	}
+	s.addLanes(state, recent)
+	if err == nil {
+		err = v.addStall(ctx, &s, recent)
+	}
 	if err != nil {
 		s.Notes = append(s.Notes, "The recent past is not known: "+err.Error())
 	}
-	s.addLanes(state, active)
 	return s, ctx.Err()
 }
 
@@ -145,39 +155,39 @@ func (s *Status) addState(state *offsets.State) {
 	}
 }
 
-// addPast also returns the lanes that have planned or finished a batch lately.
-func (s *Status) addPast(ctx context.Context, past past) (active map[string]bool, err error) {
+// addPast also returns the batches that were loaded lately.
+func (s *Status) addPast(ctx context.Context, past past) (recent []Entry, err error) {
 	// Far more than the batches that one register can take in that time.
 	const mostBatches = 5000
 	since := func(d time.Duration, kinds ...offsets.EntryKind) Filter {
 		return Filter{Period: Period{From: s.Time.Add(-d)}, Kinds: kinds}
 	}
-	active = map[string]bool{}
-	for _, b := range s.Pending {
-		active[b.Lane] = active[b.Lane] || b.AgeSeconds < lately.Seconds()
-	}
 	if _, s.LastHour, err = past.hours(ctx, since(time.Hour)); err != nil {
-		return active, err
+		return recent, err
 	}
 	if _, s.LastMinute, err = past.hours(ctx, since(time.Minute)); err != nil {
-		return active, err
+		return recent, err
 	}
 	s.RowsPerSecond = float64(s.LastMinute.Rows) / time.Minute.Seconds()
-	batches, err := past.entries(ctx, since(lately, offsets.EntryBatch), mostBatches)
-	for _, batch := range batches {
-		active[batch.Lane] = true
-	}
+	recent, err = past.entries(ctx, since(lately, offsets.EntryBatch), mostBatches)
 	if err != nil || s.LastHour.Errors == 0 {
-		return active, err
+		return recent, err
 	}
 	failures, err := past.entries(ctx, since(time.Hour, offsets.EntryError), 1)
 	if len(failures) > 0 {
 		s.LastError = &failures[0]
 	}
-	return active, err
+	return recent, err
 }
 
-func (s *Status) addLanes(state *offsets.State, active map[string]bool) {
+func (s *Status) addLanes(state *offsets.State, recent []Entry) {
+	active := map[string]bool{}
+	for _, b := range s.Pending {
+		active[b.Lane] = active[b.Lane] || b.AgeSeconds < lately.Seconds()
+	}
+	for _, batch := range recent {
+		active[batch.Lane] = true
+	}
 	if s.Workers != nil {
 		active[offsets.Live] = len(s.Workers) > 0
 	}

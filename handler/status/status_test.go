@@ -26,6 +26,8 @@ type world struct {
 	kafkaErr error
 	log      offsets.Interval
 	group    handler.Group
+	// young is the first offset whose record came lately.
+	young int64
 }
 
 type worldStore struct {
@@ -57,6 +59,10 @@ func (w *world) Bounds(_ context.Context, keys []offsets.Key) (map[offsets.Key]o
 		bounds[key] = w.log
 	}
 	return bounds, nil
+}
+
+func (w *world) OffsetsAt(context.Context, []offsets.Key, time.Time) (map[offsets.Key]int64, error) {
+	return map[offsets.Key]int64{orders(0): w.young}, nil
 }
 
 func (w *world) Entries(_ context.Context, f Filter, _ int) ([]offsets.Entry, error) {

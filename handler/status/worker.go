@@ -26,24 +26,24 @@ type Worker struct {
 	Address    string `json:"address"`
 	ClientID   string `json:"client_id"`
 	Partitions int    `json:"partitions"`
+	// Foreign says that its client id is not of the form that sluice gives its workers.
+	Foreign bool `json:"foreign"`
 }
 
 func workerOf(member handler.Member) Worker {
 	address := strings.TrimPrefix(member.Host, "/")
 	w := Worker{Host: address, Address: address, ClientID: member.ClientID, Partitions: len(member.Keys)}
 	name, ours := strings.CutPrefix(member.ClientID, clientPrefix)
-	if cut := len(name) - len("-000000"); ours && cut > 0 && name[cut] == '-' {
+	cut := len(name) - len("-000000")
+	w.Foreign = !ours || cut <= 0 || name[cut] != '-'
+	if !w.Foreign {
 		w.Host = name[:cut]
 	}
 	return w
 }
 
 func (v *Viewer) addWorkers(ctx context.Context, s *Status) error {
-	keys := make([]offsets.Key, len(s.Partitions))
-	for i, p := range s.Partitions {
-		keys[i] = p.Key
-	}
-	group, err := v.Kafka.Group(ctx, v.Group, keys)
+	group, err := v.Kafka.Group(ctx, v.Group, keysOf(s.Partitions))
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ func (s *session) statusCommand() *cobra.Command {
 		Short: "Show position, lag and workers",
 		Long: `Show whether a pipeline is running, idle, paused or halted, with each partition's
 position, lag and worker, its pending batches, its backfills and its recent rate.
+Say how fresh the table is, why records wait if they do, and who is in the group.
 With no table or pipeline set, or with --all, show a line for every pipeline.
 
 It needs only the DSN, and no worker. Lag and workers need the brokers too. It

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"sluice/handler/status"
 	"sluice/offsets"
@@ -33,6 +34,9 @@ func drawOverview(p *page, statuses []status.Status) {
 		if s.Halt != nil {
 			notes = append(notes, fmt.Sprintf("%s is halted (%s): %s", s.Pipeline, s.Halt.Kind, s.Halt.Message))
 		}
+		if s.Stall != nil {
+			notes = append(notes, fmt.Sprintf("%s is stalled (%s): %s", s.Pipeline, s.Stall.Cause, s.Stall.Message))
+		}
 		for _, note := range s.Notes {
 			if slices.ContainsFunc(statuses, func(other status.Status) bool { return !slices.Contains(other.Notes, note) }) {
 				note = s.Pipeline + ": " + note
@@ -55,6 +59,9 @@ func drawStatus(p *page, s status.Status) {
 	if s.Halt != nil {
 		p.block("  ", fmt.Sprintf("%s: %s", s.Halt.Kind, s.Halt.Message))
 	}
+	if s.Stall != nil {
+		p.block("  ", fmt.Sprintf("Stalled on %s (%s): %s", count(int64(len(s.Stall.Keys)), "partition"), s.Stall.Cause, s.Stall.Message))
+	}
 	if s.Paused {
 		p.line("  To end its pause, run: sluice resume")
 	}
@@ -62,6 +69,7 @@ func drawStatus(p *page, s status.Status) {
 		p.table("  ", statusFacts(s))
 	}
 	drawPartitions(p, s.Partitions)
+	drawMembers(p, s.Workers)
 	drawPending(p, s.Pending)
 	drawLanes(p, s.Lanes)
 	drawNotes(p, s.Notes)
@@ -75,7 +83,17 @@ func statusFacts(s status.Status) [][]string {
 	if s.LagRecords != nil {
 		facts = append(facts, []string{"Lag", count(*s.LagRecords, "record") + ", " + maybeSpan(s.LagSeconds)})
 	}
+	var fresh []string
+	for _, known := range []struct {
+		what string
+		at   *time.Time
+	}{{"complete up to", s.Freshness.CompleteTo}, {"newest record", s.Freshness.NewestRecord}, {"last batch", s.Freshness.LastBatch}} {
+		if known.at != nil {
+			fresh = append(fresh, fmt.Sprintf("%s %s ago", known.what, span(max(0, s.Time.Sub(*known.at)))))
+		}
+	}
 	facts = append(facts,
+		[]string{"Freshness", cmp.Or(strings.Join(fresh, ", "), "nothing is loaded yet")},
 		[]string{"Last minute", fmt.Sprintf("%s rows/s in %s, %s rejected",
 			rate(s.RowsPerSecond), count(s.LastMinute.Batches, "batch"), number(s.LastMinute.Rejected))},
 		[]string{"Last hour", outcome(offsets.Counts(s.LastHour.Counts))})
@@ -99,6 +117,17 @@ func drawPartitions(p *page, partitions []status.Partition) {
 		})
 	}
 	p.section([]string{"PARTITION", "POSITION", "END", "LAG", "LAG TIME", "WORKER"}, rows)
+}
+
+func drawMembers(p *page, members []status.Worker) {
+	var rows [][]string
+	for _, m := range members {
+		rows = append(rows, []string{m.ClientID, m.Address, strconv.Itoa(m.Partitions), ""})
+		if m.Foreign {
+			rows[len(rows)-1][3] = "not named as one of sluice's workers"
+		}
+	}
+	p.section([]string{"GROUP MEMBER", "ADDRESS", "PARTITIONS"}, rows)
 }
 
 func drawPending(p *page, pending []status.Pending) {

@@ -10,6 +10,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,11 +73,12 @@ func Open(cfg Config, clientID string, log *slog.Logger) (*Client, error) {
 	}
 	c := &Client{
 		chosen:        way.Properties,
-		prefetchBytes: cfg.PrefetchBytes,
+		prefetchBytes: cmp.Or(cfg.PrefetchBytes, defaultPrefetchBytes),
 		tokens:        way.Tokens,
 		kerberos:      way.Kerberos,
 		group:         "sluice",
 	}
+	native.AllowUnpacked(unpackedBytes(c.prefetchBytes, c.chosen))
 	c.logs = newLogs(log, append(c.chosen.secrets(), way.Secrets...))
 	c.health = newHealth(c.logs.hide, way.Prober)
 	return c, nil

@@ -442,3 +442,32 @@ func TestPollingAllocatesNothing(t *testing.T) {
 	require.Greater(t, count, 5000)
 	require.Zero(t, allocations)
 }
+
+func TestManyHeadersComeInSmallPollsAndTooManyAreMarkedAsLost(t *testing.T) {
+	t.Parallel()
+	k := testbed.SharedKafka(t)
+	topic := k.Topic(t, 1)
+	counts := []int{0, 0, 100_001, 0, 100_000, 20_000, 20_000, 1}
+	records := topic.Records(numbered(0, len(counts))...)
+	for i, r := range records {
+		r.Headers = make([]testbed.Header, counts[i])
+	}
+	topic.Produce(t, records...)
+	w := alone(t, open(t, at(k)), topic)
+	key := w.owned[0]
+	w.fetch(0, key)
+	w.reach(key, 5)
+	require.Len(t, w.records[key], 5, "the poll went on past a record that takes 13 MB")
+
+	// What was left waiting behind that record is not delivered after a new start.
+	w.fetch(1, key)
+	w.reach(key, int64(len(counts)))
+	require.Equal(t, numbered(1, len(counts)), valuesOf(w.records[key]))
+	for _, r := range w.records[key] {
+		if counts[r.Offset] > 100_000 {
+			require.Equal(t, coerce.LostHeaders(), r.Headers)
+		} else {
+			require.Len(t, r.Headers, counts[r.Offset])
+		}
+	}
+}

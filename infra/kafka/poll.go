@@ -99,6 +99,9 @@ func (f *fetcher) trouble(c *cursor, event *coerce.Record, code rd.ErrorCode) er
 		where = c.String()
 	}
 	if isUndeliverable(code) {
+		if code == rd.ErrBadCompression {
+			text += " (a zstd batch also fails if it unpacks to near SLUICE_RDKAFKA_RECEIVE_MESSAGE_MAX_BYTES, 100 MB by default)"
+		}
 		// The event is left in place, so that no later poll passes it.
 		return fmt.Errorf("%s holds a message that cannot be read: %s. Nothing was skipped. "+
 			"If it fails again, the broker's log is damaged: elect another replica, or pass the message with sluice reset", where, text)

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +8,8 @@ import (
 	"strings"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"sluice/infra/kafka/internal/native"
 )
 
 // properties are librdkafka's settings, by their dotted names.
@@ -137,7 +138,7 @@ func defaults(r role, prefetchBytes int, chosen properties) properties {
 		"topic.metadata.refresh.interval.ms": "10000",
 	})
 	if r == roleFetcher {
-		maps.Copy(p, fetchDefaults(cmp.Or(prefetchBytes, defaultPrefetchBytes), chosen))
+		maps.Copy(p, fetchDefaults(prefetchBytes, chosen))
 		return p
 	}
 	if !chosen.brokerAssigns() {
@@ -150,16 +151,14 @@ func defaults(r role, prefetchBytes int, chosen properties) properties {
 }
 
 // fetchDefaults bound the memory of a fetcher. librdkafka asks each broker for
-// one more reply whenever its queue is under the bound, and unpacks a reply
-// whole. So the reply must be small beside the queue.
+// one more reply whenever its queue is under the bound. So the reply must be small
+// beside the queue.
 func fetchDefaults(prefetchBytes int, chosen properties) properties {
-	// What librdkafka keeps beside each message, and does not count.
-	const overheadBytes = 400
 	queue := prefetchBytes / 2
 	reply := chosen.number("fetch.max.bytes", max(prefetchBytes/16, chosen.number("message.max.bytes", 0)))
 	return properties{
 		"queued.max.messages.kbytes": strconv.Itoa(queue >> 10),
-		"queued.min.messages":        strconv.Itoa(queue / overheadBytes),
+		"queued.min.messages":        strconv.Itoa(queue / native.MessageOverhead),
 		// A broker sends a larger record batch all the same, by itself.
 		"fetch.max.bytes":           strconv.Itoa(reply),
 		"max.partition.fetch.bytes": strconv.Itoa(max(1, reply)),
@@ -171,6 +170,13 @@ func fetchDefaults(prefetchBytes int, chosen properties) properties {
 		"fetch.wait.max.ms":      "250",
 		"fetch.error.backoff.ms": "200",
 	}
+}
+
+// unpackedBytes is the memory that one reply may take. What is past it is fetched
+// again, so it lies above what ordinary messages expand to.
+func unpackedBytes(prefetchBytes int, chosen properties) int {
+	const ratio = 24
+	return ratio * max(1<<20, fetchDefaults(prefetchBytes, chosen).number("fetch.max.bytes", 0))
 }
 
 // concerns reports whether a user's property is meant for a role. Only the

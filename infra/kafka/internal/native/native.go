@@ -1,47 +1,16 @@
 // Package native holds all of sluice's C: what it asks of librdkafka directly.
 package native
 
-// confluent-kafka-go has no batch call, and its Poll costs a cgo call and several allocations for each
-// message. That module links the library, but its header cannot be included from
-// here, so the few parts of the public ABI that are needed are declared below.
+// confluent-kafka-go has no batch call, and its Poll costs a cgo call and several
+// allocations for each message.
 
 /*
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/types.h>
 
-typedef struct {
-	int err;
-	void *topic;
-	int32_t partition;
-	char *value;
-	size_t value_len;
-	char *key;
-	size_t key_len;
-	int64_t offset;
-	void *op;
-} message;
+#include "rdkafka.h"
 
-void *rd_kafka_queue_new(void *client);
-void *rd_kafka_queue_get_consumer(void *client);
-void *rd_kafka_queue_get_partition(void *client, const char *topic, int32_t partition);
-void rd_kafka_queue_forward(void *from, void *to);
-void rd_kafka_queue_yield(void *queue);
-void rd_kafka_queue_destroy(void *queue);
-void *rd_kafka_queue_poll(void *queue, int wait_ms);
-int rd_kafka_set_log_queue(void *client, void *queue);
-int rd_kafka_event_log(void *event, const char **tag, const char **text, int *level);
-void rd_kafka_event_destroy(void *event);
-ssize_t rd_kafka_consume_batch_queue(void *queue, int wait_ms, message **out, size_t most);
-void rd_kafka_message_destroy(message *m);
-int64_t rd_kafka_message_timestamp(const message *m, int *type);
-int32_t rd_kafka_message_leader_epoch(const message *m);
-int rd_kafka_message_headers(const message *m, void **headers);
-int rd_kafka_header_get_all(const void *headers, size_t i, const char **name, const void **value, size_t *len);
-const char *rd_kafka_topic_name(const void *topic);
-
-enum { MOST = 1024, STEP = 128, ENOUGH_BYTES = 1 << 20, ERR_BAD_MSG = -199, ERR_NOENT = -156 };
+enum { MOST = 1024, STEP = 128, ENOUGH_BYTES = 1 << 20, HEADER_OVERHEAD = 128 };
 
 typedef struct {
 	const char *key, *value;
@@ -54,65 +23,76 @@ typedef struct {
 	int64_t timestamp;
 	int timestamp_type;
 	int32_t epoch;
-	int err, headers;
+	// headers is -1 where librdkafka will not read them: past 100,000.
+	int headers;
 } detail;
 
 typedef struct {
 	void *queue;
-	int len;
+	// Of len messages, those in [from, to) are delivered, and the rest wait.
+	int from, to, len;
 	message *messages[MOST];
 	detail details[MOST];
 	header *headers;
 	size_t headers_len, headers_cap;
 } batch;
 
-// librdkafka allocates a parser even to find that there are no headers. In the
-// record format that has leader epochs, their count directly follows the value.
-static int has_no_headers(const message *m, int32_t epoch) {
-	return epoch >= 0 && m->value_len > 0 && m->value[m->value_len] == 0;
-}
-
-static int add_headers(batch *b, const message *m, detail *d) {
+// add_headers returns the memory that a message's headers take.
+static size_t add_headers(batch *b, const message *m, detail *d) {
 	void *all;
 	int err = rd_kafka_message_headers(m, &all);
-	if (err) return err == ERR_NOENT ? 0 : ERR_BAD_MSG;
-	header h;
-	while (!rd_kafka_header_get_all(all, d->headers, &h.key, (const void **)&h.value, &h.value_len)) {
+	if (err) {
+		d->headers = err == ERR_NOENT ? 0 : -1;
+		return 0;
+	}
+	size_t bytes = 0;
+	for (header h; !rd_kafka_header_get_all(all, d->headers, &h.key, (const void **)&h.value, &h.value_len); d->headers++) {
 		if (b->headers_len == b->headers_cap) {
 			b->headers_cap = 2 * b->headers_cap + 64;
 			if (!(b->headers = realloc(b->headers, b->headers_cap * sizeof(header)))) abort();
 		}
 		h.key_len = strlen(h.key);
 		b->headers[b->headers_len++] = h;
-		d->headers++;
+		bytes += HEADER_OVERHEAD + h.key_len + h.value_len;
 	}
-	return 0;
+	return bytes;
 }
 
-static void release(batch *b) {
-	for (int i = 0; i < b->len; i++) rd_kafka_message_destroy(b->messages[i]);
-	b->len = b->headers_len = 0;
+// deliver adds the next message that waits to the delivery, and returns its size.
+static size_t deliver(batch *b) {
+	const message *m = b->messages[b->to];
+	detail *d = &b->details[b->to++];
+	*d = (detail){.topic = m->topic ? rd_kafka_topic_name(m->topic) : ""};
+	if (m->err) return 0;
+	d->timestamp = rd_kafka_message_timestamp(m, &d->timestamp_type);
+	d->epoch = rd_kafka_message_leader_epoch(m);
+	return m->key_len + m->value_len + add_headers(b, m, d);
 }
 
-// take frees the last batch and fills the next. It waits for one message only.
+static void release(batch *b, int end) {
+	while (b->from < end) rd_kafka_message_destroy(b->messages[b->from++]);
+	if (b->from == b->len) b->from = b->to = b->len = 0;
+	b->headers_len = 0;
+}
+
+// take frees the last delivery and fills the next. It waits for one message only.
 static void take(batch *b, int wait_ms) {
-	release(b);
+	release(b, b->to);
 	size_t bytes = 0;
-	for (ssize_t want = 1; want > 0 && bytes < ENOUGH_BYTES; wait_ms = 0) {
-		ssize_t got = rd_kafka_consume_batch_queue(b->queue, wait_ms, b->messages + b->len, want);
-		for (int end = b->len + got; b->len < end; b->len++) {
-			const message *m = b->messages[b->len];
-			detail *d = &b->details[b->len];
-			*d = (detail){.topic = m->topic ? rd_kafka_topic_name(m->topic) : "", .err = m->err};
-			if (m->err) continue;
-			bytes += m->key_len + m->value_len;
-			d->timestamp = rd_kafka_message_timestamp(m, &d->timestamp_type);
-			d->epoch = rd_kafka_message_leader_epoch(m);
-			if (!has_no_headers(m, d->epoch)) d->err = add_headers(b, m, d);
-		}
-		if (got < want) return;
-		want = bytes * STEP > (size_t)ENOUGH_BYTES * b->len ? 1 : STEP;
+	for (ssize_t want = 1, got = 1;; wait_ms = 0) {
+		while (b->to < b->len && bytes < ENOUGH_BYTES) bytes += deliver(b);
+		if (bytes >= ENOUGH_BYTES || got < want || b->len == MOST || b->from > 0) return;
+		want = b->len == 0 || bytes * STEP > (size_t)ENOUGH_BYTES * b->len ? 1 : STEP;
 		if (want > MOST - b->len) want = MOST - b->len;
+		got = rd_kafka_consume_batch_queue(b->queue, wait_ms, b->messages + b->len, want);
+		if (got > 0) b->len += got;
+	}
+}
+
+static void outdate(batch *b, const char *topic, int32_t partition) {
+	for (int i = b->to; i < b->len; i++) {
+		message *m = b->messages[i];
+		if (m->topic && m->partition == partition && !strcmp(rd_kafka_topic_name(m->topic), topic)) m->err = ERR_OUTDATED;
 	}
 }
 */
@@ -129,6 +109,9 @@ import (
 	"sluice/coerce"
 	"sluice/offsets"
 )
+
+// MessageOverhead is the memory that librdkafka takes for a message, besides its bytes.
+const MessageOverhead = C.MESSAGE_OVERHEAD
 
 // Available reports whether the driver keeps its rd_kafka_t where it is
 // looked for.
@@ -201,10 +184,12 @@ func (n *Client) NewSource() *Source {
 	return &Source{client: n.client, batch: b, topics: map[string]string{}}
 }
 
-// Attach prepares for a partition that is about to be assigned.
+// Attach prepares for a partition that is about to be assigned. What still waits
+// here of an earlier assignment becomes stale.
 func (s *Source) Attach(key offsets.Key) {
 	topic := C.CString(key.Topic)
 	defer C.free(unsafe.Pointer(topic))
+	C.outdate(s.batch, topic, C.int32_t(key.Partition))
 	if queue := C.rd_kafka_queue_get_partition(s.client, topic, C.int32_t(key.Partition)); queue != nil {
 		C.rd_kafka_queue_forward(queue, s.batch.queue)
 		C.rd_kafka_queue_destroy(queue)
@@ -215,7 +200,7 @@ func (s *Source) Attach(key offsets.Key) {
 func (s *Source) Take(into *Delivery, wait time.Duration) {
 	b := s.batch
 	C.take(b, C.int(milliseconds(wait)))
-	into.resize(int(b.len))
+	into.resize(int(b.to - b.from))
 
 	s.headers = s.headers[:0]
 	for _, h := range unsafe.Slice(b.headers, b.headers_len) {
@@ -225,7 +210,7 @@ func (s *Source) Take(into *Delivery, wait time.Duration) {
 	var name *C.char
 	var topic string
 	for i := range into.Records {
-		m, d, r := b.messages[i], &b.details[i], &into.Records[i]
+		m, d, r := b.messages[int(b.from)+i], &b.details[int(b.from)+i], &into.Records[i]
 		if d.topic != name {
 			name, topic = d.topic, s.intern(d.topic)
 		}
@@ -238,10 +223,10 @@ func (s *Source) Take(into *Delivery, wait time.Duration) {
 		if n := int(d.headers); n > 0 {
 			r.Headers, headers = headers[:n:n], headers[n:]
 		}
-		if d.err != m.err {
-			r.Value = []byte("its headers do not parse")
+		if d.headers < 0 {
+			r.Headers = coerce.LostHeaders()
 		}
-		into.Notes[i] = Note{Epoch: int32(d.epoch), Code: rd.ErrorCode(d.err)}
+		into.Notes[i] = Note{Epoch: int32(d.epoch), Code: rd.ErrorCode(m.err)}
 	}
 }
 
@@ -276,7 +261,7 @@ func (s *Source) Wake() {
 func (s *Source) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	C.release(s.batch)
+	C.release(s.batch, s.batch.len)
 	C.rd_kafka_queue_destroy(s.batch.queue)
 	C.free(unsafe.Pointer(s.batch.headers))
 	C.free(unsafe.Pointer(s.batch))

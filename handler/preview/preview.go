@@ -81,6 +81,8 @@ type Report struct {
 	// the sample shows no field.
 	Table    *handler.Table
 	Proposal *Proposal
+	// Refusal is why a worker would not load the table, whatever the messages. Run leaves it to its caller.
+	Refusal error
 
 	// Records, Rows and Rejected count all of the sample, before any transform.
 	Records, Rows, Rejected, Empty, UnknownFields int

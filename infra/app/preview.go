@@ -28,13 +28,16 @@ func (p *Process) Preview(ctx context.Context, settings *config.Settings, req pr
 	if settings.Options.StartGroup != "" {
 		job.Group = settings.Options.StartGroup
 	}
+	refusal := func() error { return nil }
 	if settings.ClickHouse.DSN != "" {
 		db, err := clickhouse.Open(settings.ClickHouse, settings.Options.Pipeline, p.Log)
 		if err != nil {
 			return preview.Report{}, err
 		}
 		defer db.Close()
-		job.Server = db.Preview()
+		job.Server, refusal = db.Preview(), db.Refusal
 	}
-	return Patiently(ctx, func() (preview.Report, error) { return job.Run(ctx, req) })
+	report, err := Patiently(ctx, func() (preview.Report, error) { return job.Run(ctx, req) })
+	report.Refusal = refusal()
+	return report, err
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -29,7 +30,8 @@ func (s *session) previewCommand() *cobra.Command {
 		Short: "Show messages and the rows they would become, or propose a table",
 		Long: `Read a sample of the topics, and show some messages beside the rows or the reject
 that each would give. With no table yet, propose one that would hold the sample.
-It joins no group, moves no offset and writes nothing.`,
+It joins no group, moves no offset and writes nothing. It exits 2, after its report,
+if a worker would refuse the table or the transform for more than its window.`,
 		Example: `  sluice preview
   sluice preview --from latest --show 20
   sluice preview --partition 3 --offset 1200 --show 1
@@ -99,7 +101,7 @@ func (s *session) preview(ctx context.Context, f previewFlags) error {
 	report := newPreviewReport(found, settings)
 	switch {
 	case !f.sql:
-		return s.report(report, report.draw)
+		return cmp.Or(s.report(report, report.draw), found.Refusal)
 	case report.CreateTable == "":
 		return errors.New("no message of the sample gave a field, so there is no table to propose; to see why, run: sluice preview")
 	}

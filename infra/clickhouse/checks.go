@@ -29,7 +29,7 @@ const (
 // Finding is the outcome of one check.
 type Finding struct {
 	// Check is one of: server, version, settings, grants, engine, window, clock,
-	// columns, routing, evidence, state.
+	// columns, routing, evidence, kafka engine, state.
 	Check string `json:"check"`
 	Level Level  `json:"level"`
 	// Server is the address that the finding is about, if it is about one.

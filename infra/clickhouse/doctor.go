@@ -91,6 +91,9 @@ func (t *target) examineReplica(ctx context.Context, s *conn.Session, name quote
 			}
 		}
 	}
+	if err := t.checkKafkaTables(ctx, s, sh, r); err != nil {
+		return nil, err
+	}
 	return r.findings, sh.checkEvidence(ctx, s, r)
 }
 

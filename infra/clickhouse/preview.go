@@ -30,6 +30,18 @@ func (v previewer) Table(ctx context.Context) (table *handler.Table, err error) 
 	return table, err
 }
 
+// Refusal is the error with which a worker would refuse the table as it was last read, for a cause that
+// `sluice doctor --fix` or a grant would not mend. It is nil where no table was read.
+func (db *DB) Refusal() error {
+	var findings []Finding
+	if v := db.target.latest.Load(); v != nil {
+		for _, r := range v.readings {
+			findings = append(findings, r.findings...)
+		}
+	}
+	return refusal(slices.DeleteFunc(findings, func(f Finding) bool { return f.SQL != "" }))
+}
+
 func (v previewer) Rows(ctx context.Context, described *handler.Table, block *coerce.Block) (rows []preview.Row, err error) {
 	native := block.Native()
 	if described == nil {

@@ -107,6 +107,13 @@ type Consumer interface {
 	Close() error
 }
 
+// SharedConsumer is a Consumer whose Commit may run beside its other calls. A slow
+// coordinator then does not hold up reading.
+type SharedConsumer interface {
+	Consumer
+	CommitsBesidePolls()
+}
+
 // Limit bounds one poll.
 type Limit struct {
 	Records int

@@ -93,3 +93,27 @@ func (s storeRows) Read(ctx context.Context) ([]offsets.Row, time.Time, error) {
 func (s storeRows) Swap(ctx context.Context, after uint64, expires time.Time, token string, rows []offsets.Row) error {
 	return s.store.Swap(ctx, Swap{After: after, Expires: expires, Token: token, Rows: rows})
 }
+
+// aside is a call that runs beside a worker's loop.
+type aside struct {
+	task   Task
+	cancel context.CancelFunc
+	err    error
+}
+
+func (e *env) runAside(ctx context.Context, f func(context.Context) error) *aside {
+	a := &aside{}
+	ctx, a.cancel = context.WithCancel(ctx)
+	a.task = e.Runtime.Go(func() { a.err = f(ctx) })
+	return a
+}
+
+// end cancels the call, if there is one, and returns its error once it is over.
+func (a *aside) end() error {
+	if a == nil {
+		return nil
+	}
+	a.cancel()
+	await(a.task)
+	return a.err
+}

@@ -9,30 +9,9 @@ import (
 
 	"sluice/coerce"
 	"sluice/dedup"
+	"sluice/handler/internal/intake"
 	"sluice/offsets"
 )
-
-// draft is a batch that has been read and decoded, but not planned.
-type draft struct {
-	// table and generation are those under which it was read.
-	table      *Table
-	generation uint64
-	parts      []offsets.Part
-	bytes      int64
-	result     coerce.Result
-	// records is nil where the draft did not keep them.
-	records []coerce.Record
-	phases  offsets.Phases
-	// oldestMs is the lowest timestamp among the partitions' first records, or 0.
-	oldestMs int64
-}
-
-func (d *draft) recordCount() (n int64) {
-	for _, part := range d.parts {
-		n += part.Records
-	}
-	return n
-}
 
 // planner turns drafts into pending batches, and has them settled.
 type planner struct {
@@ -45,7 +24,7 @@ type planner struct {
 // load plans a draft and writes it. It returns the number of blocks that the
 // widest shard took. A draft that has gone stale is dropped without an error:
 // the state shows where to read again.
-func (p *planner) load(ctx context.Context, d *draft) (int, error) {
+func (p *planner) load(ctx context.Context, d *intake.Draft) (int, error) {
 	began := p.Runtime.Now()
 	w, err := p.plan(ctx, d)
 	if err != nil {
@@ -60,11 +39,15 @@ func (p *planner) load(ctx context.Context, d *draft) (int, error) {
 	return w.blocks, unless(err, errTaken)
 }
 
-func (p *planner) plan(ctx context.Context, d *draft) (*work, error) {
+func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
+	if err := d.Check(); err != nil {
+		return nil, err
+	}
+	described := p.target.table
 	batch := offsets.Batch{
-		ID: dedup.BatchID(p.state(), p.lane, d.generation, d.parts), Lane: p.lane, Parts: d.parts,
-		Records: d.recordCount(), Bytes: d.bytes, MultiRow: d.result.MultiRow,
-		Provable: p.target.noEvidence(d.result.MultiRow) == "", Routing: d.table.Routing, Deadline: p.Options.InsertDeadline,
+		ID: dedup.BatchID(p.state(), p.lane, d.Generation, d.Parts), Lane: p.lane, Parts: d.Parts,
+		Records: d.Records(), Bytes: d.Bytes, MultiRow: d.Result.MultiRow,
+		Provable: p.target.noEvidence(d.Result.MultiRow) == "", Routing: described.Routing, Deadline: p.Options.InsertDeadline,
 	}
 	// Both checks come after the reading. Only then do they show that the records
 	// are of the right log, and that no column was added for their fields.
@@ -77,10 +60,10 @@ func (p *planner) plan(ctx context.Context, d *draft) (*work, error) {
 	if err != nil {
 		return nil, err
 	}
-	if d.table != p.target.table {
+	if d.Table != described.Version || described != p.target.table {
 		return nil, ErrTableChanged
 	}
-	if err := p.target.addColumns(ctx, d.result.NewColumns); err != nil {
+	if err := p.target.addColumns(ctx, d.Result.NewColumns); err != nil {
 		return nil, err
 	}
 	var halt *offsets.Halt
@@ -90,7 +73,7 @@ func (p *planner) plan(ctx context.Context, d *draft) (*work, error) {
 		}
 		if halt = p.judge(state, d); halt != nil {
 			// Only a batch that is next has a say.
-			if err := state.Clone().Plan(batch, d.generation); err != nil {
+			if err := state.Clone().Plan(batch, d.Generation); err != nil {
 				return err
 			}
 			return halt
@@ -101,7 +84,7 @@ func (p *planner) plan(ctx context.Context, d *draft) (*work, error) {
 			batch.PlannedAt = p.register.Now()
 		}
 		batch.Attempt = p.target.newAttempt(0, offsets.SendAll, gauges)
-		if err := state.Plan(batch, d.generation); err != nil {
+		if err := state.Plan(batch, d.Generation); err != nil {
 			return err
 		}
 		state.EndRun(p.lane, int64(p.Options.RejectRun))
@@ -117,8 +100,8 @@ func (p *planner) plan(ctx context.Context, d *draft) (*work, error) {
 }
 
 // judge returns the halt that a draft's rejects call for, or nil.
-func (p *planner) judge(state *offsets.State, d *draft) *offsets.Halt {
-	lane, rejects := state.Lane(p.lane), d.result.Rejects
+func (p *planner) judge(state *offsets.State, d *intake.Draft) *offsets.Halt {
+	lane, rejects := state.Lane(p.lane), d.Result.Rejects
 	if lane == nil || p.lane == offsets.Redrive {
 		return nil
 	}
@@ -133,7 +116,7 @@ func (p *planner) judge(state *offsets.State, d *draft) *offsets.Halt {
 		if run.Records >= least {
 			run = offsets.Counts{}
 		}
-		run = run.Plus(offsets.Counts{Records: d.recordCount(), Rejected: int64(len(rejects))})
+		run = run.Plus(offsets.Counts{Records: d.Records(), Rejected: int64(len(rejects))})
 	}
 	if !tooMany() {
 		return nil
@@ -145,7 +128,7 @@ func (p *planner) judge(state *offsets.State, d *draft) *offsets.Halt {
 	return &offsets.Halt{Kind: offsets.HaltRejects, Setup: p.target.setup(), Message: fmt.Sprintf(
 		"%d of the last %d messages were rejected, which is over SLUICE_MAX_REJECT_SHARE=%g (%s). Loading stopped before %s, "+
 			"and nothing was skipped. Mend the table or SLUICE_FORMAT, or raise the share, and start again. To see the messages, run: sluice preview",
-		run.Rejected, run.Records, p.Options.MaxRejectShare, example, d.parts[0].Range)}
+		run.Rejected, run.Records, p.Options.MaxRejectShare, example, d.Parts[0].Range)}
 }
 
 // spell names a reject's record, column and reason.

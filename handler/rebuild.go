@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"sluice/coerce"
+	"sluice/handler/internal/intake"
 	"sluice/offsets"
 )
 
@@ -37,7 +39,7 @@ func (s *settler) rebuild(ctx context.Context, w *work) error {
 		}
 		records = nil
 	}
-	result, err := s.decode(s.target.named(w.batch.Attempt.Columns), records)
+	result, err := s.decode(ctx, s.target.named(w.batch.Attempt.Columns), records)
 	if err != nil {
 		return err
 	}
@@ -46,15 +48,22 @@ func (s *settler) rebuild(ctx context.Context, w *work) error {
 	return nil
 }
 
-func (s *Pipeline) decode(columns []coerce.Column, records []coerce.Record) (coerce.Result, error) {
-	builder, err := s.Codec.NewBuilder(columns)
+// decode decodes all of a planned batch's records.
+func (s *settler) decode(ctx context.Context, columns []coerce.Column, records []coerce.Record) (coerce.Result, error) {
+	builder, err := s.newBuilder(columns)
 	if err != nil {
-		return coerce.Result{}, &ConfigError{err}
-	}
-	if err := builder.Add(records); err != nil {
 		return coerce.Result{}, err
 	}
-	return builder.Result(), nil
+	// A column's offsets have 32 bits.
+	taken, err := intake.Fill(ctx, builder, records, coerce.Bound{Rows: math.MaxInt, Bytes: math.MaxInt32})
+	if err != nil {
+		return coerce.Result{}, err
+	}
+	if taken < len(records) {
+		return coerce.Result{}, misconfigured("under this table and these settings, a pending batch gives over 2 GiB of rows. Finish it with those that it was planned under")
+	}
+	result := builder.Result()
+	return result, intake.Account(&result, int64(len(records)))
 }
 
 // reread fetches a pending batch's records, unless work has them.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"sluice/coerce"
+	"sluice/handler/internal/intake"
 	"sluice/handler/internal/outage"
 	"sluice/handler/internal/register"
 	"sluice/offsets"
@@ -78,7 +80,7 @@ func (r *redrive) redriveLane(ctx context.Context) (offsets.Counts, error) {
 		if state.Paused {
 			return offsets.Counts{}, fmt.Errorf("pipeline %q is paused, so the redrive stopped. Its progress is kept: run sluice resume, then sluice redrive", state.Pipeline)
 		}
-		d, err := outage.Value(ctx, r.wait, func(ctx context.Context) (*draft, error) { return r.draftLetters(ctx, state) })
+		d, err := outage.Value(ctx, r.wait, func(ctx context.Context) (*intake.Draft, error) { return r.draftLetters(ctx, state) })
 		if err != nil {
 			return offsets.Counts{}, err
 		}
@@ -91,9 +93,14 @@ func (r *redrive) redriveLane(ctx context.Context) (offsets.Counts, error) {
 	}
 }
 
-// draftLetters reads the next dead letters, up to a batch's bounds.
-func (r *redrive) draftLetters(ctx context.Context, state *offsets.State) (*draft, error) {
-	d := &draft{table: r.target.table, generation: state.Lane(r.lane).Generation}
+// draftLetters reads and decodes the next dead letters, up to a batch's bounds.
+func (r *redrive) draftLetters(ctx context.Context, state *offsets.State) (*intake.Draft, error) {
+	d := &intake.Draft{Table: r.target.table.Version, Generation: state.Lane(r.lane).Generation}
+	builder, err := r.newBuilder(r.target.columns)
+	if err != nil {
+		return nil, err
+	}
+	bound := coerce.Bound{Rows: r.Options.BatchRows, Bytes: r.Options.BatchBytes}
 	for _, key := range state.Keys(r.lane) {
 		c, _ := state.Cursor(r.lane, key)
 		part := offsets.Part{Range: offsets.Range{Key: key, Interval: c.Todo[0]}, Epoch: offsets.NoEpoch}
@@ -101,25 +108,27 @@ func (r *redrive) draftLetters(ctx context.Context, state *offsets.State) (*draf
 			if l.LoadedBy != 0 {
 				return nil
 			}
-			if len(d.records) >= r.Options.BatchRows || d.bytes >= int64(r.Options.BatchBytes) {
-				part.End = l.Record.Offset
-				return errFull
+			if len(d.Kept) < bound.Rows && d.Bytes < int64(bound.Bytes) {
+				record := l.Record.Clone()
+				taken, err := intake.Fill(ctx, builder, []coerce.Record{record}, bound)
+				if err != nil || taken == 1 {
+					d.Kept, d.Bytes, part.Records = append(d.Kept, record), d.Bytes+int64(record.Size()), part.Records+1
+					return err
+				}
 			}
-			d.records, d.bytes = append(d.records, l.Record.Clone()), d.bytes+int64(l.Record.Size())
-			part.Records++
-			return nil
+			part.End = l.Record.Offset
+			return errFull
 		})
 		if err := unless(err, errFull); err != nil {
 			return nil, err
 		}
 		if part.Len() > 0 {
-			d.parts = append(d.parts, part)
+			d.Parts, d.Given = append(d.Parts, part), append(d.Given, part.Records)
 		}
 		if err != nil {
 			break
 		}
 	}
-	var err error
-	d.result, err = r.decode(r.target.columns, d.records)
-	return d, err
+	d.Result = builder.Result()
+	return d, nil
 }

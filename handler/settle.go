@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"sluice/coerce"
+	"sluice/handler/internal/intake"
 	"sluice/offsets"
 )
 
@@ -77,10 +78,10 @@ type shardWork struct {
 	given int
 }
 
-func plannedWork(b offsets.Batch, d *draft) *work {
-	w := &work{records: d.records, phases: d.phases, oldestMs: d.oldestMs}
+func plannedWork(b offsets.Batch, d *intake.Draft) *work {
+	w := &work{records: d.Kept, phases: d.Phases, oldestMs: d.OldestMs}
 	w.enter(b, time.Time{})
-	w.own, w.result = true, &d.result
+	w.own, w.result = true, &d.Result
 	return w
 }
 

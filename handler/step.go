@@ -4,15 +4,16 @@ import (
 	"context"
 	"slices"
 
+	"sluice/handler/internal/intake"
 	"sluice/offsets"
 )
 
 // startStep starts the worker's usual job: write a draft, if there is one, and
 // then tend to the lane.
-func (w *worker) startStep(d *draft) {
-	owned, faults, stopping := w.intake.owned(), w.gone, w.stopping()
+func (w *worker) startStep(d *intake.Draft) {
+	owned, faults, stopping := w.intake.Owned(), w.gone, w.stopping()
 	// A fault is judged once all that was read before it is written.
-	if w.intake.empty() {
+	if w.intake.Empty() {
 		w.gone = nil
 	} else {
 		faults = nil
@@ -22,12 +23,10 @@ func (w *worker) startStep(d *draft) {
 	blocks := 0
 	w.start(d != nil || w.register.Carrying(), func() {
 		if d != nil {
-			w.width.learn(w.target, d.result.Block.Rows(), blocks)
+			w.width.learn(w.target, d.Result.Block.Rows(), blocks)
 		}
 		for _, fault := range faults {
-			if f := w.intake.feeds[fault.Key]; f != nil && f.status == gone {
-				f.status = unplaced
-			}
+			w.intake.Retry(fault.Key)
 		}
 		if soon := w.Runtime.Now().Add(lookAgain); w.waiting(owned) && soon.Before(w.tendAt) {
 			w.tendAt = soon
@@ -56,7 +55,7 @@ func (w *worker) guessRivals(owned int) int {
 // waiting reports whether another worker's batch holds up something of this one's.
 func (w *worker) waiting(owned []offsets.Key) bool {
 	state := w.state()
-	if w.lane != offsets.Live && w.intake.empty() {
+	if w.lane != offsets.Live && w.intake.Empty() {
 		return true // A backfill ends when its last copy does.
 	}
 	return len(w.gone) > 0 || slices.ContainsFunc(owned, func(k offsets.Key) bool {

@@ -48,7 +48,7 @@ func (w *worker) heed(ctx context.Context) {
 		return
 	}
 	grace := w.Options.ShutdownGrace
-	if !w.job.vital && w.intake.empty() {
+	if !w.job.vital && w.intake.Empty() {
 		grace = min(grace, lastWords)
 	}
 	if w.since(w.stoppedAt) >= grace {
@@ -76,14 +76,14 @@ func (w *worker) obey(state *offsets.State) {
 // idle reports whether the worker has been quiet for long enough to exit.
 func (w *worker) idle() bool {
 	return w.lane == offsets.Live && w.Options.IdleExit > 0 && !w.quietSince.IsZero() &&
-		w.intake.empty() && w.since(w.quietSince) >= w.Options.IdleExit
+		w.intake.Empty() && w.since(w.quietSince) >= w.Options.IdleExit
 }
 
 // startIdleCheck starts the job that lets an idle worker go. Quiet is not enough,
 // since Kafka may be away: the brokers must say that nothing is left. And no
 // batch may stay pending, since there may be no worker after this one.
 func (w *worker) startIdleCheck() {
-	owned, quietSince, done := w.intake.owned(), w.quietSince, false
+	owned, quietSince, done := w.intake.Owned(), w.quietSince, false
 	w.start(false, func() {
 		w.leaveAt = w.Runtime.Now().Add(2 * lookAgain)
 		if done && w.quietSince.Equal(quietSince) {
@@ -131,12 +131,12 @@ func (w *worker) leave(err error) error {
 		w.awaitBriefly()
 		_ = w.collect() // The loop's own failure is the one to report.
 	}
-	if err != nil && !is[*offsets.Halt](err) && !errors.Is(err, ErrRestart) && w.intake.consumer != nil {
+	if err != nil && !is[*offsets.Halt](err) && !errors.Is(err, ErrRestart) && w.consumer != nil {
 		w.register.NoteError(err)
 	}
 	w.work, w.giveUp = context.WithCancel(context.WithoutCancel(w.work))
 	defer w.giveUp()
-	if state := w.state(); state != nil && state.Seq > 0 && (w.intake.consumer != nil || is[*offsets.Halt](err)) {
+	if state := w.state(); state != nil && state.Seq > 0 && (w.consumer != nil || is[*offsets.Halt](err)) {
 		w.start(false, nil, func(ctx context.Context) error {
 			if err := w.register.Deliver(ctx); err != nil {
 				return err
@@ -149,9 +149,11 @@ func (w *worker) leave(err error) error {
 			w.Log.Debug("the last swap is left to the next worker", "error", err.Error())
 		}
 	}
-	if w.intake.consumer != nil {
-		w.watcher.follow(w.state(), w.intake.owned())
-		w.watcher.close(context.WithoutCancel(w.work))
+	if w.consumer != nil {
+		_ = w.fetching.end() // Its records are read again by the next worker.
+		w.follow()
+		w.mirror.Close(context.WithoutCancel(w.work))
+		w.lag.close()
 	}
 	return err
 }

@@ -183,3 +183,11 @@ func (t *target) setup() uint64 {
 	limits := fmt.Sprint(t.Codec.OnBadValue(), t.Options.MaxRejectShare, t.Options.RejectRun)
 	return dedup.Placement(t.Codec.Fingerprint()+limits, t.table.Placement, t.columns)
 }
+
+func (p *Pipeline) newBuilder(columns []coerce.Column) (*coerce.Builder, error) {
+	builder, err := p.Codec.NewBuilder(columns)
+	if err != nil {
+		return nil, &ConfigError{err}
+	}
+	return builder, nil
+}

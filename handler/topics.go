@@ -2,8 +2,10 @@ package handler
 
 import (
 	"context"
+	"maps"
 	"slices"
 
+	"sluice/handler/internal/mirror"
 	"sluice/handler/internal/outage"
 	"sluice/offsets"
 )
@@ -104,9 +106,18 @@ func (t *topics) mirrorAlone(ctx context.Context) {
 	keys := state.Keys(offsets.Live)
 	group, err := t.Kafka.Group(ctx, t.Options.Group, keys)
 	if err == nil && len(group.Members) == 0 && len(keys) > 0 {
-		err = t.Kafka.Commit(ctx, t.Options.Group, t.commits(state, keys))
+		err = t.Kafka.Commit(ctx, t.Options.Group, t.commits(mirror.Next(state, keys)))
 	}
 	if err != nil {
 		t.Log.Warn("the new offsets were not mirrored to the group, so its lag is wrong until a worker runs", "error", err.Error())
 	}
+}
+
+// commits gives next offsets as the group holds them, sorted.
+func (p *Pipeline) commits(next map[offsets.Key]int64) []Commit {
+	commits := make([]Commit, 0, len(next))
+	for _, key := range slices.SortedFunc(maps.Keys(next), offsets.Key.Compare) {
+		commits = append(commits, Commit{Key: key, Offset: next[key], Metadata: commitMark(p.Options.Pipeline)})
+	}
+	return commits
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"sluice/handler/internal/intake"
+	"sluice/handler/internal/mirror"
 	"sluice/handler/internal/outage"
 	"sluice/offsets"
 )
@@ -28,9 +30,15 @@ const (
 // and the worker's parts belong to the job while one runs.
 type worker struct {
 	parts
-	intake  intake
-	watcher watcher
-	job     *job
+	consumer Consumer
+	intake   intake.Intake
+	// runs is room for one poll's.
+	runs   []intake.Run
+	mirror mirror.Mirror
+	lag    lagMeter
+	job    *job
+	// fetching gets what the codec misses, or is nil.
+	fetching *aside
 
 	// work ends when the worker gives up, which is a grace period after it is
 	// told to stop.
@@ -132,8 +140,7 @@ func (w *worker) run(ctx context.Context, prepare func(context.Context) (members
 	if err != nil {
 		return w.leave(err)
 	}
-	w.intake = intake{Pipeline: w.Pipeline, consumer: consumer, feeds: map[offsets.Key]*feed{}}
-	w.watcher = watcher{env: w.env, consumer: consumer}
+	w.attach(consumer)
 	w.Log.Info("joining the group", "group", member.group, "table", w.target.table.Name, "worker", w.register.Worker)
 	err = w.leave(w.loop(ctx))
 	w.Log.Info("leaving the group", "records", w.settler.loaded.Records, "rows", w.settler.loaded.Rows, "rejected", w.settler.loaded.Rejected)
@@ -153,7 +160,7 @@ func (w *worker) loop(ctx context.Context) error {
 			}
 		}
 		if w.job == nil {
-			if w.stopping() && w.intake.empty() && !w.register.Carrying() {
+			if w.stopping() && w.intake.Empty() && !w.register.Carrying() {
 				return w.outcome
 			}
 			if err := w.schedule(); err != nil {
@@ -163,7 +170,8 @@ func (w *worker) loop(ctx context.Context) error {
 		if err := w.poll(); err != nil {
 			return err
 		}
-		w.watcher.tick(w.work)
+		w.mirror.Tick(w.work)
+		w.lag.tick(w.work)
 	}
 }
 
@@ -201,168 +209,35 @@ func (w *worker) digest() error {
 		w.onNews(state)
 	}
 	w.obey(state)
-	w.watcher.follow(state, w.intake.owned())
+	w.follow()
 	if w.work.Err() != nil {
-		return w.intake.drop()
+		return w.intake.Drop()
 	}
-	w.bound()
-	return w.intake.align(w.view())
-}
-
-// view tells the intake where the lane will stand once the acknowledged batch is finished.
-func (w *worker) view() view {
-	state := w.state()
-	lane := state.Lane(w.lane)
-	v := view{table: w.target.table, columns: w.target.columns}
-	if lane != nil {
-		v.generation = lane.Generation
-	}
-	v.next = func(key offsets.Key) (offsets.Interval, int32, bool) {
-		c, ok := state.Cursor(w.lane, key)
-		if !ok || state.Paused || lane.Halt != nil {
-			return offsets.Interval{}, 0, false
-		}
-		if b := state.Holder(w.lane, key); b != nil {
-			part, _ := b.Part(key)
-			if c = c.Past(part); !w.register.Carries(b) || len(c.Todo) == 0 {
-				return offsets.Interval{}, 0, false
-			}
-		}
-		return c.Todo[0], c.Epoch, true
-	}
-	return v
-}
-
-// bound sets the size of the open draft.
-func (w *worker) bound() {
-	w.intake.maxRows, w.intake.maxBytes = w.width.rows(w.Options.BatchRows), w.Options.BatchBytes
-	if w.Budget == nil {
-		return
-	}
-	w.intake.maxBytes = max(1, min(w.intake.maxBytes, w.Budget.BatchBytes(w.watcher.lag)))
-	if spare := w.intake.spare; spare != nil && spare.Size() > 2*w.intake.maxBytes {
-		w.intake.spare = nil
-	}
+	return w.align()
 }
 
 // schedule starts the job that is due, if any is.
 func (w *worker) schedule() error {
 	now, in := w.Runtime.Now(), &w.intake
-	if w.stopping() && !in.empty() {
-		in.open.urgent = true
+	if w.stopping() {
+		in.Hurry()
 	}
 	switch {
-	case !in.empty() && in.dueIn() == 0:
-		d, err := in.seal()
+	case !in.Empty() && in.DueIn() == 0:
+		d, err := in.Seal()
 		if err != nil {
 			return err
 		}
 		w.released = false
 		w.startStep(d)
-	case w.register.Carrying() && !in.empty() && in.dueIn() <= rideWithin:
+	case w.register.Carrying() && !in.Empty() && in.DueIn() <= rideWithin:
 	case w.register.Carrying() || !now.Before(w.tendAt):
 		w.startStep(nil)
 	case w.idle() && !now.Before(w.leaveAt):
 		w.startIdleCheck()
-	case in.empty() && in.builder != nil && !w.released && now.Sub(w.quietSince) >= releaseAfter:
+	case in.Empty() && !w.released && now.Sub(w.quietSince) >= releaseAfter:
 		w.released = true
-		return in.release()
-	}
-	return nil
-}
-
-// poll takes what Kafka has for the open draft, and waits a little if that is nothing.
-func (w *worker) poll() error {
-	now, in := w.Runtime.Now(), &w.intake
-	limit := in.room()
-	if w.stopping() || now.Before(w.readAt) {
-		limit = Limit{}
-	}
-	if rate := w.Options.RateLimit; rate > 0 {
-		limit.Records = min(limit.Records, rate/10+1)
-	}
-	wait := w.patience(now)
-	if w.job != nil && limit.Records == 0 && !now.Before(w.readAt) {
-		// Only the job's end can change anything.
-		w.job.task.Wait(idlePoll)
-		wait = 0
-	}
-	limit.Wait = wait
-	polled, err := in.consumer.Poll(limit)
-	if err != nil {
-		if _, err := w.kafkaAway.Note(err); err != nil {
-			return err
-		}
-	} else if len(polled.Runs) > 0 {
-		w.kafkaAway.End()
-	}
-	if polled.Rebalanced {
-		w.rebalanced(polled)
-	}
-	if err := w.take(polled.Runs); err != nil {
-		return err
-	}
-	for _, g := range polled.Gone {
-		if f := in.feeds[g.Key]; f != nil && f.status == fetching {
-			f.status, in.open.urgent = gone, in.open.urgent || !in.empty()
-			w.gone, w.tendAt = append(w.gone, g), now
-		}
-	}
-	return nil
-}
-
-// patience is how long the loop may wait before it has something else to do.
-func (w *worker) patience(now time.Time) time.Duration {
-	if w.job != nil {
-		return busyPoll
-	}
-	wait := min(idlePoll, max(busyPoll, w.tendAt.Sub(now)))
-	if !w.intake.empty() {
-		wait = min(wait, w.intake.dueIn())
-	}
-	if now.Before(w.readAt) {
-		wait = min(wait, w.readAt.Sub(now))
-	}
-	return wait
-}
-
-func (w *worker) rebalanced(polled Polled) {
-	if w.quietSince.IsZero() {
-		w.Observer.Ready(true)
-	}
-	w.intake.rebalance(polled.Owned, polled.Revoked)
-	w.quietSince, w.tendAt = w.Runtime.Now(), time.Time{}
-	w.Log.Info("rebalanced", "partitions", len(polled.Owned), "revoked", len(polled.Revoked))
-}
-
-func (w *worker) take(runs []Run) error {
-	if len(runs) == 0 {
-		return nil
-	}
-	in := &w.intake
-	records := in.open.records
-	if err := in.take(runs); err != nil {
-		wait, err := w.codecAway.Note(err)
-		if err != nil {
-			return err
-		}
-		w.readAt = w.Runtime.Now().Add(wait)
-		w.tendAt = w.readAt
-		return in.drop()
-	}
-	if in.empty() {
-		return nil
-	}
-	w.quietSince = w.Runtime.Now()
-	if taken := in.open.records - records; taken > 0 {
-		w.codecAway.End()
-		if rate := w.Options.RateLimit; rate > 0 {
-			// A tenth of a second may be caught up on, so that slow polls cost no rate.
-			if earliest := w.quietSince.Add(-time.Second / 10); w.readAt.Before(earliest) {
-				w.readAt = earliest
-			}
-			w.readAt = w.readAt.Add(time.Duration(taken) * time.Second / time.Duration(rate))
-		}
+		return in.Release()
 	}
 	return nil
 }

@@ -58,8 +58,9 @@ type Register struct {
 	last Snapshot
 	// written is the state of the latest swap, which need not be decoded again.
 	written *offsets.State
-	// behind counts the reads in a row that gave an older state than the last.
-	behind int
+	// behind counts the reads in a row that gave an older state than the last, since behindAt.
+	behind   int
+	behindAt time.Time
 }
 
 // Snapshot is a state with the time of its read, by the server's clock and by the worker's.
@@ -68,9 +69,13 @@ type Snapshot struct {
 	Now, Local time.Time
 }
 
-// maxBehind is how many reads in a row may lag, as one from a replica that is
-// catching up might, before the newer state counts as lost.
-const maxBehind = 8
+// A replica that is catching up may lag for this many reads in a row, and for this
+// long: one round of a batch's shards makes many reads at once. After both, the
+// newer state counts as lost.
+const (
+	maxBehind     = 8
+	longestBehind = 5 * time.Second
+)
 
 // Latest is the newest state that was read.
 func (r *Register) Latest() Snapshot {
@@ -105,7 +110,11 @@ func (r *Register) TryRead(ctx context.Context) (Snapshot, error) {
 		return Snapshot{}, err
 	}
 	if before.State != nil && state.Seq < before.Seq {
-		if r.behind++; r.behind >= maxBehind {
+		r.behind++
+		if r.behind == 1 {
+			r.behindAt = local
+		}
+		if r.behind >= maxBehind && local.Sub(r.behindAt) >= longestBehind {
 			return Snapshot{}, Lost(r.Pipeline, fmt.Sprintf("is at seq %d, though this worker has seen seq %d", state.Seq, before.Seq))
 		}
 		return Snapshot{}, ErrBehind

@@ -135,3 +135,6 @@ func (c *consumer) Close() error {
 	}
 	return nil
 }
+
+// CommitsBesidePolls implements handler.SharedConsumer.
+func (*consumer) CommitsBesidePolls() {}

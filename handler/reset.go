@@ -28,15 +28,15 @@ func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm)
 	if err := confirm(r.change); err != nil {
 		return r.change, err
 	}
-	wasPaused := r.state().Paused
-	if err := r.setPaused(ctx, true); err != nil {
-		return r.change, err
+	err := r.act(ctx, "", &Change{Summary: "The pipeline was paused."}, (*offsets.State).BeginReset)
+	if err == nil {
+		err = r.swap(ctx)
 	}
-	if err := r.swap(ctx, wasPaused); err != nil {
-		if !wasPaused && r.setPaused(ctx, false) != nil {
-			err = fmt.Errorf("%w. The pipeline may still be paused: to go on, run: sluice resume", err)
-		}
-		return r.change, err
+	if err != nil {
+		return r.change, r.resumeAfter(ctx, err)
+	}
+	if r.state().Paused {
+		r.change.Summary += " The pipeline is paused: to go on, run: sluice resume"
 	}
 	r.topics.mirrorAlone(ctx)
 	return r.change, nil
@@ -48,6 +48,18 @@ type reset struct {
 	keys   []offsets.Key
 	to     map[offsets.Key]offsets.Start
 	change Change
+}
+
+// resumeAfter ends the reset's own pause after a failure, which may be that ctx ended.
+func (r *reset) resumeAfter(ctx context.Context, failure error) error {
+	resuming := r.runAside(context.WithoutCancel(ctx), func(ctx context.Context) error {
+		return r.act(ctx, "", &Change{Summary: "The pipeline was resumed."}, (*offsets.State).EndReset)
+	})
+	resuming.task.Wait(leaveWithin)
+	if resuming.end() != nil {
+		return fmt.Errorf("%w. The pipeline may still be paused: run the reset again, or run: sluice resume", failure)
+	}
+	return failure
 }
 
 // prepare checks the request, and finds its offsets.
@@ -112,9 +124,10 @@ func (r *reset) move(state *offsets.State, generation uint64) {
 		where, span(r.change.Skipped), span(r.change.Repeated))
 }
 
-// swap resets a paused pipeline, and gives it back its earlier paused flag.
-func (r *reset) swap(ctx context.Context, wasPaused bool) error {
-	if err := r.awaitPending(ctx, func(b *offsets.Batch) bool { return b.Lane == offsets.Live }); err != nil {
+// swap resets a paused pipeline, and resumes it unless a person paused it.
+func (r *reset) swap(ctx context.Context) error {
+	inTheWay := func(b *offsets.Batch) bool { return b.Lane == offsets.Live || b.Lane == offsets.Redrive }
+	if err := r.awaitPending(ctx, inTheWay); err != nil {
 		return err
 	}
 	if err := r.waitOutLate(ctx); err != nil {
@@ -131,11 +144,11 @@ func (r *reset) swap(ctx context.Context, wasPaused bool) error {
 		if state.Lane(offsets.Live).Generation == generation {
 			return offsets.ErrUnchanged
 		}
-		if !state.Paused || len(state.PendingOf(offsets.Live)) > 0 {
+		if !state.Paused || slices.ContainsFunc(state.Pending, func(b offsets.Batch) bool { return inTheWay(&b) }) {
 			return fmt.Errorf("pipeline %q was resumed meanwhile, so it was not reset. Run the reset again", state.Pipeline)
 		}
 		r.move(state, generation)
-		if state.SetPaused(wasPaused) == nil {
+		if state.EndReset() == nil {
 			state.Record(r.register.Entry(offsets.EntryAction, "", "The pipeline was resumed."))
 		}
 		return nil

@@ -9,8 +9,8 @@ import (
 	"sluice/offsets"
 )
 
-// lastWords bounds what a leaving worker does that the next could do as well.
-const lastWords = 3 * time.Second
+// leaveWithin bounds what a leaving worker does that the next could do as well.
+const leaveWithin = 3 * time.Second
 
 // Heard is how many shutdowns a process knows of. Its zero value is for a new process.
 type Heard struct {
@@ -49,7 +49,7 @@ func (w *worker) heed(ctx context.Context) {
 	}
 	grace := w.Options.ShutdownGrace
 	if !w.job.vital && w.intake.Empty() {
-		grace = min(grace, lastWords)
+		grace = min(grace, leaveWithin)
 	}
 	if w.since(w.stoppedAt) >= grace {
 		w.giveUp()
@@ -159,7 +159,7 @@ func (w *worker) leave(err error) error {
 }
 
 func (w *worker) awaitBriefly() {
-	if !w.job.task.Wait(lastWords) {
+	if !w.job.task.Wait(leaveWithin) {
 		w.giveUp()
 		await(w.job.task)
 	}

@@ -12,11 +12,28 @@ var ErrUnchanged = errors.New("unchanged")
 
 // SetPaused pauses or resumes all lanes.
 func (s *State) SetPaused(paused bool) error {
-	if s.Paused == paused {
+	if s.Paused == paused && !s.Resetting {
 		return ErrUnchanged
 	}
-	s.Paused = paused
+	s.Paused, s.Resetting = paused, false
 	return nil
+}
+
+// BeginReset pauses a running pipeline until EndReset.
+func (s *State) BeginReset() error {
+	if s.Paused {
+		return ErrUnchanged
+	}
+	s.Paused, s.Resetting = true, true
+	return nil
+}
+
+// EndReset resumes a pipeline that only a reset has paused.
+func (s *State) EndReset() error {
+	if !s.Resetting {
+		return ErrUnchanged
+	}
+	return s.SetPaused(false)
 }
 
 // Signal raises the counts that workers watch, to at least these.
@@ -122,12 +139,17 @@ func (s *State) EndRun(name string, records int64) {
 	}
 }
 
-// Reset moves the live lane, which has no pending batch, under a new generation.
-// It returns what is thereby skipped, and what is loaded again.
+// Reset moves the live lane under a new generation, and returns what is thereby
+// skipped, and what is loaded again. An unfinished redrive gives up the latter.
+// Neither lane may have a pending batch.
 func (s *State) Reset(to map[Key]Start, generation uint64) (skipped, repeated []Range) {
 	for _, key := range s.Keys(Live) {
 		if start, ok := to[key]; ok {
-			skips, repeats := s.Partition(key).Move(start.Offset, start.Floating)
+			p := s.Partition(key)
+			redrive := p.Cursors[Redrive]
+			redrive.Todo = redrive.Todo.Without(Interval{start.Offset, p.Cursors[Live].Next()})
+			p.setCursor(Redrive, redrive)
+			skips, repeats := p.Move(start.Offset, start.Floating)
 			skipped, repeated = append(skipped, skips.Of(key)...), append(repeated, repeats.Of(key)...)
 		}
 	}

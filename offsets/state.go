@@ -34,6 +34,8 @@ type State struct {
 
 	Source Source `json:"source"`
 	Paused bool   `json:"paused,omitempty"`
+	// Resetting says that the pause is only a reset's. If that was killed, the next ends it.
+	Resetting bool `json:"resetting,omitempty"`
 	// Restarts and Shutdowns count those commands. A worker obeys when a count
 	// differs from the one that it started with.
 	Restarts  uint64 `json:"restarts,omitempty"`

@@ -40,6 +40,9 @@ func (w *worker) bindField(k *key, v *value.Value) {
 
 // bind gives a value to the slots at a node, and its parts to those below.
 func (w *worker) bind(n *node, v *value.Value, r rank) {
+	if n.exploded && w.seeking && w.stopsAt(n, v) {
+		return
+	}
 	for _, i := range n.slots {
 		w.offer(&w.slots[i], v, r)
 	}
@@ -82,16 +85,26 @@ func (w *worker) bindParts(n *node, whole *value.Value, r rank) {
 	}
 }
 
+func (n *node) has(name string) bool {
+	next, _ := n.find(name)
+	return next != nil
+}
+
 func (n *node) name() string { return strings.TrimSuffix(n.path, ".") }
 
 // opened returns the array or object that some text holds, and else v.
 func (w *worker) opened(v *value.Value) *value.Value {
-	if text := strings.TrimLeft(v.Text, " \t\r\n"); (v.IsText() || v.Kind == value.Bytes) && text != "" && (text[0] == '{' || text[0] == '[') {
+	if (v.IsText() || v.Kind == value.Bytes) && startsContainer(v.Text) {
 		if in := scan.Inside(&w.writer.arena, v); in != nil {
 			return in
 		}
 	}
 	return v
+}
+
+func startsContainer(text string) bool {
+	text = strings.TrimLeft(text, " \t\r\n")
+	return text != "" && (text[0] == '{' || text[0] == '[')
 }
 
 // bindElements follows an index into an array, and a name into each of its elements.
@@ -177,7 +190,9 @@ func (w *worker) pick(n *node, c child, object *value.Value) *value.Value {
 		}
 		return deeper.Value
 	case found == nil:
-		return arena.New()
+		absent := arena.New()
+		absent.Absent = true
+		return absent
 	default:
 		return arena.Copy(found)
 	}
@@ -220,7 +235,7 @@ func (w *worker) offer(s *slot, v *value.Value, r rank) {
 
 // unknown notes a field that no column takes.
 func (w *worker) unknown(path, name string, v *value.Value) {
-	if w.quiet {
+	if w.quiet || (w.element != nil && path == "" && w.element.has(name)) {
 		return
 	}
 	w.context.Unknown++

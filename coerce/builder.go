@@ -52,7 +52,7 @@ func (b *Builder) Size() int { return b.main.size() }
 func (b *Builder) Result() Result {
 	w := b.main
 	r := Result{
-		Block: &w.block, Rejects: w.rejects, Empty: w.empty, MultiRow: w.multiRow,
+		Block: &w.block, Rejects: w.rejects, Empty: w.empty, Filtered: w.leftOut, MultiRow: w.multiRow,
 		UnknownFields: w.context.Unknown, NewColumns: w.news.columns(),
 	}
 	for i := range w.slots {

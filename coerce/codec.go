@@ -17,6 +17,8 @@ type Codec struct {
 	format      Format
 	options     Options
 	fingerprint string
+	// modes is Options.OnBadValue, taken apart.
+	modes ByColumn
 	// allow and deny are nil when they are not set.
 	allow, deny *regexp.Regexp
 
@@ -31,6 +33,7 @@ func NewCodec(format Format, options Options) (*Codec, error) {
 		return nil, err
 	}
 	c := &Codec{format: format, options: options.withDefaults()}
+	c.modes, _ = c.options.OnBadValue.byColumn()
 	c.fingerprint = fmt.Sprintf("rules=%d format=%q%s", rules, format.Fingerprint(), c.options.fingerprint())
 	if options.NewColumnsAllow != "" {
 		c.allow = regexp.MustCompile(options.NewColumnsAllow)
@@ -41,8 +44,16 @@ func NewCodec(format Format, options Options) (*Codec, error) {
 	return c, nil
 }
 
-// OnBadValue is the codec's mode.
-func (c *Codec) OnBadValue() BadValueMode { return c.options.OnBadValue }
+// OnBadValue is the codec's mode, with those of single columns if it has any.
+func (c *Codec) OnBadValue() BadValueMode {
+	if len(c.modes) == 1 {
+		return BadValueMode(c.modes[AllColumns])
+	}
+	return BadValueMode(c.modes.String())
+}
+
+// Halts says that a reject which names this column, or none, must halt the pipeline.
+func (c *Codec) Halts(column string) bool { return c.modes.of(column) == string(OnBadHalt) }
 
 // Deletes says that a row may stand for a deletion, which only _deleted shows.
 func (c *Codec) Deletes() bool { return c.options.isFact("_deleted") }
@@ -58,6 +69,7 @@ func (c *Codec) Fills(table []Column) ([]Column, error) {
 	o := c.options
 	var errs []error
 	for _, n := range append(o.sources(),
+		naming{"SLUICE_ON_BAD_VALUE", c.modes.columns()},
 		naming{"SLUICE_TIME_ZONE", o.TimeZone.columns()},
 		naming{"SLUICE_TIME_LAYOUT", o.TimeLayout.columns()},
 		naming{"SLUICE_TIME_UNIT", o.TimeUnit.columns()},
@@ -123,9 +135,14 @@ func (c *Codec) ProposeKey(records []Record) ([]Column, error) {
 }
 
 func (c *Codec) propose(records []Record, tombstones TombstoneMode) ([]Column, error) {
+	match := c.options.Match
+	if tombstones == KeepTombstones {
+		match = nil // The records have lost their values.
+	}
 	// With no columns every field is new, and no row is rejected for that.
 	p, err := newPlan(&Codec{format: c.format, options: Options{
 		Envelope: c.options.Envelope, MaxMessageBytes: c.options.MaxMessageBytes, Exclude: c.options.Exclude,
+		Decompress: c.options.Decompress, Match: match, Explode: c.options.Explode,
 		Tombstones: tombstones, NewColumns: true, NewColumnsMax: maxKeys,
 	}}, nil)
 	if err != nil {

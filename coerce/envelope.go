@@ -38,7 +38,7 @@ func (w *worker) fact(name string, event *value.Value) *value.Value {
 	v := w.writer.arena.New()
 	switch name {
 	case "_key":
-		*v = textOrNull(w.record.Key)
+		return w.recordKey.tree
 	case "_headers":
 		return w.headers(fromHeaders, column.Maps)
 	case "_version":

@@ -3,8 +3,10 @@ package coerce
 import (
 	"bytes"
 	"errors"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"sluice/coerce/internal/column"
 	"sluice/coerce/internal/intern"
@@ -17,12 +19,7 @@ const keptRoom = 4 << 20
 
 // jsonRows implements sink.
 func (w *worker) jsonRows(text []byte) error {
-	if len(text) > 0 && text[0] >= 0xef {
-		var err error
-		if text, err = withoutBOM(text); err != nil {
-			return err
-		}
-	}
+	text = withoutBOM(text)
 	size := scan.Room(len(text))
 	if cap(w.room) < size {
 		w.room = make([]byte, size+size/4)
@@ -44,21 +41,20 @@ func (w *worker) jsonRows(text []byte) error {
 }
 
 // withoutBOM returns UTF-8 for text that may start with a byte-order mark.
-func withoutBOM(text []byte) ([]byte, error) {
-	order := unicode.LittleEndian
-	switch {
-	case bytes.HasPrefix(text, []byte("\xfe\xff")):
-		order = unicode.BigEndian
-	case !bytes.HasPrefix(text, []byte("\xff\xfe")):
-		return bytes.TrimPrefix(text, []byte("\ufeff")), nil
+func withoutBOM(text []byte) []byte {
+	if len(text) > 0 && text[0] >= utf8.RuneSelf {
+		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
-	// The decoder mends what is broken, which only the way back shows.
-	utf16 := unicode.UTF16(order, unicode.IgnoreBOM)
-	out, err := utf16.NewDecoder().Bytes(text[2:])
-	if back, _ := utf16.NewEncoder().Bytes(out); err != nil || !bytes.Equal(back, text[2:]) {
-		return nil, Rejectf(Malformed, "the message starts as UTF-16 does, but is not")
-	}
-	return out, nil
+	return text
+}
+
+// quotedRows takes the rows of JSON that a producer has encoded a second time.
+func (w *worker) quotedRows(text string) error {
+	outer := w.scanner
+	w.room, w.innerRoom, w.quoted = w.innerRoom, w.room, true
+	err := w.jsonRows(value.Raw(text))
+	w.room, w.innerRoom, w.quoted, w.scanner = w.innerRoom, w.room, false, outer
+	return err
 }
 
 func (w *worker) jsonArray(at int) (next int, err error) {
@@ -109,6 +105,8 @@ func (w *worker) jsonRow(at int) (next int, err error) {
 	case root.Kind == value.Null && s.Space(0) == at && s.Space(next) == s.End:
 		w.null = true
 		return next, nil
+	case root.Kind == value.String && !w.quoted && startsContainer(root.Text):
+		return next, w.quotedRows(root.Text)
 	case root.Kind != value.Object:
 		return 0, Rejectf(Malformed, "the JSON has %s where the object of a row should be", value.Describe(root))
 	}

@@ -88,7 +88,7 @@ func (w *worker) newKey(name []byte) *key {
 
 func (w *worker) resolve(k *key) {
 	k.slot = nil
-	if k.node, k.rank = w.plan.root.find(k.name); k.node != nil && len(k.node.slots) == 1 && len(k.node.children) == 0 {
+	if k.node, k.rank = w.plan.root.find(k.name); k.node != nil && len(k.node.slots) == 1 && len(k.node.children) == 0 && !k.node.exploded {
 		k.slot = &w.slots[k.node.slots[0]]
 	}
 }

@@ -1,10 +1,6 @@
 package coerce
 
-import (
-	"errors"
-
-	"sluice/coerce/internal/value"
-)
+import "errors"
 
 // The limits on what a message may become. Each is judged by the message alone,
 // since a replay must agree with the first try.
@@ -14,6 +10,9 @@ const (
 	// headerBytes is what a header takes in memory, beside its name and its value.
 	headerBytes = 48
 	lostHeaders = "sluice_headers_lost"
+	// The limits of a key that is decoded, and of a message on a helper.
+	smallBytes  = 4 << 20
+	smallValues = 1 << 16
 )
 
 // LostHeaders stands in a Record for headers that were too many to be read. Such a
@@ -29,12 +28,8 @@ func (o *Options) mostValues() int { return max(o.MaxMessageBytes, defaultMessag
 // footprint is about the bytes that a record takes in memory.
 func (r *Record) footprint() int { return r.Size() + headerBytes*len(r.Headers) }
 
-// checkSize rejects a record that is too large to be read.
-func (o *Options) checkSize(r *Record) error {
-	if size := max(len(r.Value), len(r.Key)); size > o.MaxMessageBytes {
-		return Rejectf(OverLimit, "the message has %d bytes, and SLUICE_MAX_MESSAGE_BYTES is %d", size, o.MaxMessageBytes)
-	}
-	return nil
+func (o *Options) tooLarge(r *Record) error {
+	return Rejectf(OverLimit, "the message has %d bytes, and SLUICE_MAX_MESSAGE_BYTES is %d", max(len(r.Value), len(r.Key)), o.MaxMessageBytes)
 }
 
 // checkHeaders rejects a record whose headers are too many.
@@ -69,21 +64,19 @@ var errNoRoom = errors.New("the message needs more room")
 // overLimit explains why the context is Over.
 func (w *worker) overLimit() error {
 	switch most := w.plan.mostBytes; {
-	case w.writer.arena.Full() && !w.helps:
+	case w.writer.arena.Full():
 		return w.writer.arena.Err()
-	case w.context.Spent > most && !w.writer.arena.Full():
+	case w.context.Spent > most:
 		return Rejectf(OverLimit, "the message would take more than %d bytes of columns in this table; SLUICE_MAX_MESSAGE_BYTES raises that", most)
 	}
 	return errNoRoom
 }
 
-// helperBytes is the most that a message may take on a helper. One that needs more
-// is left to the main worker, so that only one such is in memory at a time.
-const helperBytes = 4 << 20
-
+// newHelper returns a worker that leaves any but small messages to the main one, so
+// that only one huge message is in memory at a time.
 func newHelper(p *plan) *worker {
-	const valueSize = 64
 	w := newWorker(p)
-	w.helps, w.writer.arena.MostText, w.writer.arena.Reserved = true, helperBytes, value.MaxValues-helperBytes/valueSize
+	w.helps = true
+	w.writer.confine()
 	return w
 }

@@ -7,12 +7,14 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"sluice/coerce/internal/column"
 	"sluice/coerce/internal/when"
 )
 
-// BadValueMode says what a bad value does.
+// BadValueMode says what a bad value does. It is one of the modes, or a ByColumn of
+// them as text, such as reject,until=default.
 type BadValueMode string
 
 // The modes. To this package OnBadHalt is OnBadReject: the caller halts.
@@ -21,6 +23,38 @@ const (
 	OnBadDefault BadValueMode = "default"
 	OnBadHalt    BadValueMode = "halt"
 )
+
+// byColumn takes the setting apart. The mode of AllColumns is always in the result.
+func (m BadValueMode) byColumn() (ByColumn, error) {
+	var modes ByColumn
+	if err := modes.UnmarshalText([]byte(m)); err != nil {
+		return nil, fmt.Errorf("SLUICE_ON_BAD_VALUE: %w", err)
+	}
+	all := ByColumn{AllColumns: string(OnBadReject)}
+	for _, name := range modes.columns() {
+		all[name] = strings.ToLower(modes[name])
+		if !slices.Contains([]BadValueMode{OnBadReject, OnBadDefault, OnBadHalt}, BadValueMode(all[name])) {
+			return nil, fmt.Errorf("SLUICE_ON_BAD_VALUE is %q, but must be reject, default or halt, for all columns or as in reject,until=default", m)
+		}
+	}
+	return all, nil
+}
+
+// fingerprint spells which columns take a default. To halt changes no row.
+func (m BadValueMode) fingerprint() string {
+	modes, _ := m.byColumn()
+	lenient := modes[AllColumns] == string(OnBadDefault)
+	text := ""
+	if lenient {
+		text = string(OnBadDefault)
+	}
+	for _, name := range modes.columns() {
+		if (modes[name] == string(OnBadDefault)) != lenient {
+			text += fmt.Sprintf(" but %q", name)
+		}
+	}
+	return text
+}
 
 // Envelope names what a row is wrapped in.
 type Envelope string
@@ -41,10 +75,26 @@ const (
 	KeepTombstones TombstoneMode = "keep"
 )
 
+// Compression names the way in which a record's value is itself compressed.
+type Compression string
+
+// The compressions.
+const (
+	NoCompression Compression = "none"
+	Gzip          Compression = "gzip"
+	Zstd          Compression = "zstd"
+	Snappy        Compression = "snappy"
+	LZ4           Compression = "lz4"
+)
+
 // Options are the settings that hold for every format. A zero field has its default.
 type Options struct {
-	OnBadValue      BadValueMode `envconfig:"ON_BAD_VALUE" default:"reject" oneof:"reject,default,halt" desc:"What a bad value does: dead-letter its message, store the type's zero or nearer border, or halt."`
+	OnBadValue      BadValueMode `envconfig:"ON_BAD_VALUE" default:"reject" desc:"What a bad value does: reject dead-letters its message, default stores the type's zero or nearer border, and halt halts. Columns may differ, as in reject,until=default."`
 	MaxMessageBytes int          `envconfig:"MAX_MESSAGE_BYTES" default:"16MiB" unit:"bytes" desc:"A larger message is rejected unread. At most 256MiB."`
+	Decompress      Compression  `envconfig:"DECOMPRESS" default:"none" oneof:"none,gzip,zstd,snappy,lz4" desc:"How the producer compressed each value itself. Kafka's own compression needs no setting."`
+
+	Match   ByColumn `envconfig:"MATCH" desc:"Take only the messages that meet every condition, as in kind=buy|refund,_headers.dest=a. The names are paths, as in COLUMN_PATHS. Other messages count as filtered."`
+	Explode string   `envconfig:"EXPLODE" desc:"A path to an array, of which each element is a row. A column that the element lacks is looked for in the message around it."`
 
 	Paths     ByColumn `envconfig:"COLUMN_PATHS" desc:"Where columns take their values from, as in user_id=user.id,sku=items[0].sku. A path may lead into JSON that a string holds, or start at _key or _headers."`
 	Constants ByColumn `envconfig:"COLUMN_CONSTANTS" desc:"Columns that have the same value in every row, as in region=eu,tags='[1,2]'."`
@@ -73,6 +123,7 @@ const (
 func (o Options) withDefaults() Options {
 	o.OnBadValue = cmp.Or(o.OnBadValue, OnBadReject)
 	o.MaxMessageBytes = cmp.Or(o.MaxMessageBytes, defaultMessageBytes)
+	o.Decompress = cmp.Or(o.Decompress, NoCompression)
 	o.Envelope = cmp.Or(o.Envelope, NoEnvelope)
 	o.Tombstones = cmp.Or(o.Tombstones, SkipTombstones)
 	o.NewColumnsMax = cmp.Or(o.NewColumnsMax, defaultColumnsMax)
@@ -88,16 +139,18 @@ func (o Options) Validate() error {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
-	check(slices.Contains([]BadValueMode{OnBadReject, OnBadDefault, OnBadHalt}, o.OnBadValue), "SLUICE_ON_BAD_VALUE is %q, but must be reject, default or halt", o.OnBadValue)
+	_, err := o.OnBadValue.byColumn()
+	errs = append(errs, err, o.checkExplode())
+	check(slices.Contains([]Compression{NoCompression, Gzip, Zstd, Snappy, LZ4}, o.Decompress), "SLUICE_DECOMPRESS is %q, but must be none, gzip, zstd, snappy or lz4", o.Decompress)
 	check(slices.Contains([]Envelope{NoEnvelope, ConnectEnvelope, DebeziumEnvelope}, o.Envelope), "SLUICE_ENVELOPE is %q, but must be none, connect or debezium", o.Envelope)
 	check(o.Tombstones == SkipTombstones || o.Tombstones == KeepTombstones, "SLUICE_TOMBSTONES is %q, but must be skip or keep", o.Tombstones)
 	check(o.MaxMessageBytes > 0 && o.MaxMessageBytes <= mostMessageBytes, "SLUICE_MAX_MESSAGE_BYTES is %d, but must be from 1 to 256MiB", o.MaxMessageBytes)
 	check(o.NewColumnsMax > 0, "SLUICE_NEW_COLUMNS_MAX is %d, but must be at least 1", o.NewColumnsMax)
-	_, err := regexp.Compile(o.NewColumnsAllow)
+	_, err = regexp.Compile(o.NewColumnsAllow)
 	check(err == nil, "SLUICE_NEW_COLUMNS_ALLOW: %w", err)
 	_, err = regexp.Compile(o.NewColumnsDeny)
 	check(err == nil, "SLUICE_NEW_COLUMNS_DENY: %w", err)
-	return errors.Join(slices.Concat(errs, o.checkSources(),
+	return errors.Join(slices.Concat(errs, o.checkSources(), o.checkMatch(),
 		o.Paths.check("SLUICE_COLUMN_PATHS", func(s string) error { _, err := splitPath(s); return err }),
 		o.TimeZone.check("SLUICE_TIME_ZONE", func(s string) error { _, err := when.LoadZone(s); return err }),
 		o.TimeLayout.check("SLUICE_TIME_LAYOUT", func(s string) error { _, err := when.NewLayouts(s); return err }),
@@ -170,13 +223,15 @@ func (o Options) fingerprint() string {
 	settings := map[string]string{
 		"paths": o.Paths.String(), "constants": o.Constants.String(), "unmatched": o.UnmatchedColumn,
 		"zone": o.TimeZone.String(), "layout": o.TimeLayout.String(), "unit": o.TimeUnit.String(),
+		"match": o.Match.String(), "explode": o.Explode,
 	}
 	set := func(name string, value any, differs bool) {
 		if differs {
 			settings[name] = fmt.Sprint(value)
 		}
 	}
-	set("bad", o.OnBadValue, o.OnBadValue == OnBadDefault)
+	settings["bad"] = o.OnBadValue.fingerprint()
+	set("decompress", o.Decompress, o.Decompress != NoCompression)
 	set("bytes", o.MaxMessageBytes, o.MaxMessageBytes != defaultMessageBytes)
 	set("envelope", o.Envelope, o.Envelope != NoEnvelope)
 	set("tombstones", o.Tombstones, o.Tombstones != SkipTombstones)

@@ -56,6 +56,8 @@ type node struct {
 	children []child
 	// ignored says that a field here is for an excluded column.
 	ignored bool
+	// exploded says that an array here stands for each of its elements in turn.
+	exploded bool
 	// arrays says that some column here or below is an array.
 	arrays bool
 }
@@ -104,7 +106,8 @@ func (n *node) link(name string, to *node) {
 type rank uint8
 
 const (
-	byName rank = iota
+	byElement rank = iota
+	byName
 	byPath
 	byCase
 )

@@ -26,8 +26,21 @@ type plan struct {
 	nested [][]int
 	// needsMatch says that a row must have a field for some column.
 	needsMatch bool
-	// keyed says that a row shows its record's key, whatever its fields are.
-	keyed bool
+	// keySlots take the record's key, or a part of it.
+	keySlots []int
+	// readsKey says that some column may take the key decoded, needsKey that one must,
+	// and entersKey that a path leads into it.
+	readsKey, needsKey, entersKey bool
+	// keepsKeyEnvelope says that a path names a part of Connect's envelope around a key.
+	keepsKeyEnvelope bool
+	// conditions are Options.Match, and matches says that some wait for the value.
+	conditions [subjects][]condition
+	matches    bool
+	// explode is the node of the array whose elements are the rows, or nil.
+	explode *node
+	// prepares says that there is work to do before a value is decoded.
+	prepares   bool
+	tombstones bool
 	// collects says that unmatched fields are wanted, and not only counted.
 	collects bool
 	// direct says that a JSON row's members can be stored while it is being read.
@@ -43,6 +56,12 @@ type slotPlan struct {
 	column.Type
 	source   source
 	constant value.Value
+	// fallback fills a column that takes a field, in a row that has none for it.
+	fallback source
+	// path is that of a column which takes a field.
+	path       string
+	lenient    bool
+	decodesKey bool
 }
 
 func newPlan(c *Codec, columns []Column) (*plan, error) {
@@ -64,7 +83,14 @@ func newPlan(c *Codec, columns []Column) (*plan, error) {
 		p.fields = []string{}
 	}
 	p.groupNested()
-	p.direct = c.options.Envelope == NoEnvelope && len(p.root.slots) == 0
+	p.addConditions()
+	if c.options.Explode != "" {
+		p.addExplode()
+	}
+	p.tombstones = c.options.Tombstones == KeepTombstones
+	p.keepsKeyEnvelope = p.keepsKeyEnvelope || (p.tombstones && c.options.Envelope == NoEnvelope && p.root.below["payload"] != nil && len(p.root.below["payload"].children) > 0)
+	p.prepares = p.readsKey || p.tombstones || len(c.options.Match) > 0 || c.options.Decompress != NoCompression
+	p.direct = c.options.Envelope == NoEnvelope && len(p.root.slots) == 0 && !p.matches && p.explode == nil
 	return p, nil
 }
 
@@ -88,12 +114,19 @@ func (p *plan) addColumn(i int) (err error) {
 	default:
 		s.source = sourceOf(col.Name)
 	}
-	p.width += s.Width
+	p.width, s.lenient = p.width+s.Width, p.codec.modes.of(col.Name) == string(OnBadDefault)
+	if s.source.yields() {
+		s.source, s.fallback = fromField, s.source
+	}
 	if s.source == fromField {
 		p.addField(i, path, mapped)
 		return nil
 	}
-	p.filled, p.keyed = append(p.filled, i), p.keyed || s.source == fromKey
+	p.filled = append(p.filled, i)
+	if s.source == fromKey {
+		p.keySlots, s.decodesKey = append(p.keySlots, i), mapped || !isText(s.Family)
+		p.readsKey, p.needsKey = p.readsKey || s.decodesKey, p.needsKey || !isText(s.Family)
+	}
 	if s.source == fromKey || (s.source >= fromHeaders && s.source <= fromContent) {
 		p.copies++
 	}
@@ -108,14 +141,30 @@ func (p *plan) addField(i int, path string, mapped bool) {
 		field = strings.Join(steps[:min(len(steps), 1)], "")
 	}
 	from := p.root
+	p.slots[i].path = strings.Join(steps, ".")
+	switch {
 	// A path that starts with $ is the message's own, whatever follows.
-	if !strings.HasPrefix(path, "$") && p.codec.options.isFact(field) {
-		from, p.keyed, p.copies = p.facts, p.keyed || field == "_key", p.copies+1
-	} else if p.needsMatch = true; field != "" && !slices.Contains(p.fields, field) {
-		p.fields = append(p.fields, field)
+	case !strings.HasPrefix(path, "$") && p.codec.options.isFact(field):
+		from, p.copies = p.facts, p.copies+1
+		if field == "_key" {
+			p.keySlots, p.readsKey, p.needsKey = append(p.keySlots, i), true, true
+			p.enterKey(steps)
+		}
+	case p.slots[i].fallback == fromField:
+		p.needsMatch = true
+		if field != "" && !slices.Contains(p.fields, field) {
+			p.fields = append(p.fields, field)
+		}
 	}
 	n := from.reach(steps, p.slots[i].Family == column.Arrays)
 	n.slots, p.bound = append(n.slots, i), append(p.bound, i)
+}
+
+// enterKey notes a path that starts at the key.
+func (p *plan) enterKey(steps []string) {
+	if len(steps) > 1 {
+		p.entersKey, p.keepsKeyEnvelope = true, p.keepsKeyEnvelope || steps[1] == "payload" || steps[1] == "schema"
+	}
 }
 
 // groupNested finds the arrays whose names agree up to the first dot. The server

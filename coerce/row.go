@@ -2,6 +2,7 @@ package coerce
 
 import (
 	"fmt"
+	"slices"
 
 	"sluice/coerce/internal/column"
 	"sluice/coerce/internal/value"
@@ -26,9 +27,13 @@ type slot struct {
 	lost   column.Losses
 }
 
-// use gives the slot its column.
-func (s *slot) use(col column.Column) {
+// use gives a slot its column.
+func (w *worker) use(i int, col column.Column) {
+	s := &w.slots[i]
 	s.col, s.words = col, nil
+	if lenient := w.plan.slots[i].lenient; lenient != w.context.Lenient {
+		s.col = column.WithMode(col, lenient)
+	}
 	s.text, _ = col.(*column.String)
 	if words, ok := col.(*column.Dictionary); ok && words.IsText() {
 		s.words = words
@@ -48,38 +53,21 @@ type rowState struct {
 	// quiet says that fields which match nothing are not unknown.
 	quiet     bool
 	unmatched value.List
+	exploding
 }
 
-// row implements sink.
-func (w *worker) row(root *value.Value) error {
-	if err := w.countValues(w.writer.arena.Used()); err != nil {
-		return err
-	}
-	var event *value.Value
-	if root != nil && w.plan.codec.options.Envelope != NoEnvelope {
-		var err error
-		if root, event, err = w.unwrap(root); root == nil {
-			w.null = true
-			return err
-		}
-	}
-	w.begin(event)
-	if root == nil {
-		w.matched = true
-	} else {
-		w.bindRow(root)
-	}
-	return w.finish()
-}
-
+// begin starts a row, with what comes from outside it.
 func (w *worker) begin(event *value.Value) {
-	w.rowState = rowState{serial: w.serial + 1, waiting: w.waiting[:0]}
-	w.context.Spent += w.plan.width
-	if w.plan.collects {
-		w.unmatched = w.writer.arena.List(value.Object)
-	}
+	w.newRow()
 	if len(w.plan.facts.children) > 0 {
 		w.bindFacts(event)
+	}
+}
+
+func (w *worker) newRow() {
+	w.rowState = rowState{serial: w.serial + 1, waiting: w.waiting[:0]}
+	if w.plan.collects {
+		w.unmatched = w.writer.arena.List(value.Object)
 	}
 }
 
@@ -88,10 +76,11 @@ func (w *worker) finish() error {
 	if err := w.admit(); err != nil {
 		return err
 	}
+	w.context.Spent += w.plan.width
 	for _, i := range w.waiting {
 		s := &w.slots[i]
 		if s.twice {
-			if !w.context.Lenient {
+			if !w.plan.slots[i].lenient {
 				return w.badColumn(i, BadValue, "the message has two different values for it")
 			}
 			w.context.Lose(column.Replaced)
@@ -102,8 +91,8 @@ func (w *worker) finish() error {
 	}
 	if w.found < len(w.plan.bound) {
 		for _, i := range w.plan.bound {
-			if s := &w.slots[i]; s.seen != w.serial {
-				w.leave(s)
+			if s := &w.slots[i]; s.seen != w.serial && !w.lack(s) {
+				return w.badValue(i)
 			}
 		}
 	}
@@ -131,8 +120,13 @@ func (w *worker) admit() error {
 		}
 		w.foldLosses()
 	}
+	if w.plan.needsKey {
+		if err := w.needKey(); err != nil {
+			return err
+		}
+	}
 	switch {
-	case w.matched || (w.tombstone && w.plan.keyed) || (!w.tombstone && !w.plan.needsMatch):
+	case w.matched || (w.tombstone && w.keyFound()) || (!w.tombstone && !w.plan.needsMatch):
 		return nil
 	case w.plan.codec.options.UnmatchedColumn != "" && w.unmatched.Value != nil && w.unmatched.Len() > 0:
 		return nil
@@ -157,12 +151,21 @@ func (w *worker) settle(s *slot, v *value.Value, o column.Outcome) bool {
 	o = w.context.Settle(s.col, o)
 	if o == column.Missing {
 		w.leave(s)
-		if v.Kind == value.Null && !w.plan.columns[s.index].HasDefault && w.plan.slots[s.index].source == fromField {
+		if v.Kind == value.Null && !v.Absent && s.seen == w.serial && !w.plan.columns[s.index].HasDefault {
 			w.context.Lose(column.NullToZero)
 		}
 	}
 	w.noteLosses(s.index)
 	return o != column.Failed
+}
+
+// lack completes a slot for which the row has no field. It is false as store is.
+func (w *worker) lack(s *slot) bool {
+	if p := &w.plan.slots[s.index]; p.fallback != fromField {
+		return w.store(s, w.valueOf(p.fallback, p.Family))
+	}
+	w.leave(s)
+	return true
 }
 
 // leave adds a row that has no value.
@@ -184,6 +187,9 @@ func (w *worker) fill() error {
 			continue
 		case fromConstant:
 			v = &p.constant
+		case fromKey:
+			w.spare = w.wholeKey(p)
+			v = &w.spare
 		case fromUnmatched:
 			v = w.unmatched.Value
 		default:
@@ -200,14 +206,15 @@ func (w *worker) fill() error {
 // align gives the arrays of a Nested column one length, as the server demands.
 func (w *worker) align(group []int) error {
 	row, length, first := w.block.Rows(), 0, -1
+	lenient := !slices.ContainsFunc(group, func(i int) bool { return !w.plan.slots[i].lenient })
 	for _, i := range group {
 		s := &w.slots[i]
-		n := s.col.(*column.Array).Elements(row)
+		n := w.block.columns[i].(*column.Array).Elements(row)
 		switch {
 		case s.absent == w.serial:
 		case first < 0:
 			first, length = i, n
-		case n != length && !w.context.Lenient:
+		case n != length && !lenient:
 			return w.badColumn(i, BadValue, fmt.Sprintf("it has %d elements and %q has %d, but the arrays of a Nested column must be of one length", n, w.plan.columns[first].Name, length))
 		case n != length:
 			length = 0
@@ -215,7 +222,7 @@ func (w *worker) align(group []int) error {
 	}
 	for _, i := range group {
 		s := &w.slots[i]
-		if array := s.col.(*column.Array); array.Elements(row) != length {
+		if array := w.block.columns[i].(*column.Array); array.Elements(row) != length {
 			array.Truncate(row)
 			if !array.AppendZeros(length, &w.context) {
 				return w.overLimit()

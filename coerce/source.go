@@ -28,6 +28,9 @@ const (
 	fromHeaderNames
 	fromHeaderValues
 	fromContent
+	fromSchemaID
+	fromSchemaName
+	fromTimestampMs
 	fromConstant
 	fromUnmatched
 )
@@ -61,6 +64,12 @@ func sourceNamed(name string) source {
 		return fromHeaderValues
 	case "_content":
 		return fromContent
+	case "_schema_id":
+		return fromSchemaID
+	case "_schema_name":
+		return fromSchemaName
+	case "_timestamp_ms":
+		return fromTimestampMs
 	default:
 		return fromField
 	}
@@ -80,6 +89,9 @@ func sourceOf(column string) source {
 // isPosition says that recovery and audits rest on the value, so that nothing may
 // stand in for it.
 func (s source) isPosition() bool { return s >= fromTopic && s <= fromBatchTime }
+
+// yields says that a field of the source's name comes first.
+func (s source) yields() bool { return s >= fromSchemaID && s <= fromTimestampMs }
 
 // check says why a type is wrong for a source.
 func (s source) check(t column.Type) error {
@@ -160,11 +172,13 @@ func (w *worker) valueOf(s source, family column.Family) *value.Value {
 		*v = value.Value{Kind: value.Int, Int: r.Offset}
 	case fromRow:
 		*v = value.Value{Kind: value.Int, Int: int64(w.block.Rows() - w.first)}
-	case fromKey:
-		*v = textOrNull(r.Key)
+	case fromSchemaID:
+		*v = textOrAbsent(w.writer.schemaID)
+	case fromSchemaName:
+		*v = textOrAbsent(w.writer.schemaName)
 	case fromContent:
 		*v = textOrNull(r.Value)
-	case fromTimestamp:
+	case fromTimestamp, fromTimestampMs:
 		*v = timestamp(r.TimestampMs, family)
 	case fromTimestampType:
 		if *v = r.TimestampType.label(); family == column.Enums && v.Int == int64(NoTimestamp) {
@@ -181,6 +195,13 @@ func textOrNull(b []byte) value.Value {
 		return value.Value{}
 	}
 	return value.Value{Kind: value.String, Text: value.View(b)}
+}
+
+func textOrAbsent(s string) value.Value {
+	if s == "" {
+		return value.Value{Absent: true}
+	}
+	return value.Value{Kind: value.String, Text: s}
 }
 
 func timestamp(ms int64, family column.Family) (v value.Value) {

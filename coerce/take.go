@@ -115,7 +115,7 @@ func (w *worker) take(records []Record, bound Bound) (taken int, err error) {
 		}
 		switch {
 		case w.helps:
-			w.context.Most = helperBytes
+			w.context.Most = smallBytes
 		case w.block.Rows() == 0:
 			w.context.Most = w.plan.mostBytes
 		default:
@@ -154,7 +154,7 @@ func (w *worker) compact() {
 	for i, col := range w.block.columns {
 		// A dictionary remembers its source, which would keep that alive.
 		old.columns[i].Truncate(0)
-		w.slots[i].use(col)
+		w.use(i, col)
 	}
 	_, w.held = w.block.size()
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"sluice/coerce/internal/column"
+	"sluice/coerce/internal/intern"
 	"sluice/coerce/internal/scan"
 	"sluice/coerce/internal/value"
 )
@@ -17,18 +18,20 @@ type worker struct {
 	writer  Writer
 	context column.Context
 	scanner scan.Scanner
-	room    []byte
-	keys    keys
-	news    news
+	// room holds the scanner's text, and innerRoom that of JSON inside a string.
+	room, innerRoom []byte
+	quoted          bool
+	keys            keys
+	news            news
 	// helps says that it is a helper, and held is what its block held when it was
 	// last emptied or compacted.
 	helps bool
 	held  int
 
-	rejects     []Reject
-	rejectBytes int
-	empty       int
-	multiRow    bool
+	rejects        []Reject
+	rejectBytes    int
+	empty, leftOut int
+	multiRow       bool
 
 	// The message in hand. First is its first row, and values counts those of its rows.
 	// Its losses count only if it is loaded.
@@ -38,20 +41,30 @@ type worker struct {
 	// null says that it held a null in place of a row, and tombstone that its key is
 	// being read in place of its value.
 	null, tombstone bool
+	// filtered says that Options.Match has left out a row of it, or all.
+	filtered  bool
+	recordKey recordKey
+	// plain is the record with its value decompressed.
+	plain     Record
+	inherited []inherited
 
 	rowState
+	// Each of these is good until its next use.
 	spare value.Value
+	text  []byte
+	names intern.Table
 }
 
 func newWorker(p *plan) *worker {
-	w := &worker{plan: p, block: newBlock(p), slots: make([]slot, len(p.slots)), decoder: p.codec.format.NewDecoder(p.fields)}
+	// One slot more than there are columns is the probe, for looking a path up.
+	w := &worker{plan: p, block: newBlock(p), slots: make([]slot, len(p.slots)+1), decoder: p.codec.format.NewDecoder(p.fields)}
 	w.writer.sink, w.news.plan = w, p
 	w.context.Arena, w.scanner.Arena = &w.writer.arena, &w.writer.arena
-	w.writer.arena.MostText = p.mostBytes
-	w.context.Lenient = p.codec.options.OnBadValue == OnBadDefault
+	w.writer.arena.MostText, w.writer.mostInflated = p.mostBytes, p.codec.options.MaxMessageBytes
+	w.context.Lenient = p.codec.modes.of(AllColumns) == string(OnBadDefault)
 	for i, col := range w.block.columns {
 		w.slots[i].index = i
-		w.slots[i].use(col)
+		w.use(i, col)
 	}
 	return w
 }
@@ -59,8 +72,8 @@ func newWorker(p *plan) *worker {
 // message loads or rejects a record. Its error is no fault of the message, which
 // has then left no trace.
 func (w *worker) message(r *Record) error {
-	w.record, w.first, w.values, w.losses, w.null, w.tombstone = r, w.block.Rows(), 0, w.losses[:0], false, false
-	w.context.Spent, w.writer.declared = 0, nil
+	w.record, w.first, w.values, w.losses = r, w.block.Rows(), 0, w.losses[:0]
+	w.null, w.tombstone, w.filtered, w.context.Spent = false, false, false, 0
 	unknown := w.context.Unknown
 	if err := w.decode(r); err != nil {
 		if w.context.Over() {
@@ -76,6 +89,8 @@ func (w *worker) message(r *Record) error {
 		w.slots[w.losses[i].slot].lost.Add(&w.losses[i].Losses)
 	}
 	switch rows := w.block.Rows() - w.first; {
+	case rows == 0 && w.filtered:
+		w.empty, w.leftOut = w.empty+1, w.leftOut+1
 	case rows == 0:
 		w.empty++
 	case rows > 1:
@@ -90,46 +105,14 @@ func (w *worker) dropRows(rows int) {
 	w.context.Noted, w.context.Lost = false, column.Losses{}
 }
 
-func (w *worker) decode(r *Record) error {
-	o := &w.plan.codec.options
-	if err := r.checkHeaders(); err != nil {
-		return err
-	}
-	if err := o.checkSize(r); err != nil {
-		return err
-	}
-	if len(r.Value) > 0 {
-		if err := w.decoder.Decode(r, &w.writer); err != nil {
-			return err
-		}
-	}
-	if o.Tombstones == KeepTombstones && len(r.Key) > 0 && (r.Value == nil || (w.null && w.block.Rows() == w.first)) {
-		return w.decodeKey(r)
-	}
-	return nil
-}
-
-// decodeKey makes one row of a tombstone.
-func (w *worker) decodeKey(r *Record) error {
-	w.tombstone = true
-	if keys, ok := w.decoder.(KeyDecoder); ok {
-		if err := keys.DecodeKey(r, &w.writer); err != nil || w.block.Rows() > w.first {
-			return err
-		}
-	}
-	w.writer.arena.Reset()
-	root := scan.Parse(&w.writer.arena, value.View(r.Key))
-	if root == nil || !root.IsObject() {
-		root = w.writer.arena.Text(value.Object, "")
-	}
-	return w.row(root)
-}
-
 func (w *worker) reject(r *Record, err error) error {
 	bad, ok := errors.AsType[*BadMessage](err)
-	if limit, over := errors.AsType[value.LimitError](err); over {
+	switch limit, over := errors.AsType[value.LimitError](err); {
+	case over && w.helps:
+		return errNoRoom
+	case over:
 		bad = &BadMessage{Cause: OverLimit, Reason: string(limit)}
-	} else if !ok {
+	case !ok:
 		return err
 	}
 	// A reject is held twice: here, and in the block of its dead letter.
@@ -144,7 +127,7 @@ func (w *worker) reject(r *Record, err error) error {
 func (w *worker) absorb(other *worker) {
 	w.block.copy(&other.block, span{0, other.block.Rows()})
 	w.rejects, w.rejectBytes = append(w.rejects, other.rejects...), w.rejectBytes+other.rejectBytes
-	w.empty, w.multiRow = w.empty+other.empty, w.multiRow || other.multiRow
+	w.empty, w.leftOut, w.multiRow = w.empty+other.empty, w.leftOut+other.leftOut, w.multiRow || other.multiRow
 	w.context.Unknown += other.context.Unknown
 	for i := range w.slots {
 		w.slots[i].lost.Add(&other.slots[i].lost)
@@ -157,7 +140,7 @@ func (w *worker) reset() {
 	for i := range w.slots {
 		w.slots[i].lost = column.Losses{}
 	}
-	w.record, w.rejects, w.rejectBytes, w.empty, w.multiRow, w.context.Unknown = nil, nil, 0, 0, false, 0
+	w.record, w.rejects, w.rejectBytes, w.empty, w.leftOut, w.multiRow, w.context.Unknown = nil, nil, 0, 0, 0, false, 0
 	w.news.reset()
 	w.keys.trim()
 	_, w.held = w.block.size()
@@ -171,9 +154,11 @@ func (w *worker) size() int {
 
 // trim gives back the memory that reading a huge message took.
 func (w *worker) trim() {
-	w.writer.arena.Trim()
+	w.writer.trim()
+	w.recordKey.writer.trim()
+	w.names, w.plain = intern.Table{}, Record{}
 	w.context.Trim()
-	if cap(w.room) > keptRoom {
-		w.room, w.scanner = nil, scan.Scanner{Arena: &w.writer.arena}
+	if cap(w.room)+cap(w.innerRoom) > keptRoom {
+		w.room, w.innerRoom, w.scanner = nil, nil, scan.Scanner{Arena: &w.writer.arena}
 	}
 }

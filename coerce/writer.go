@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"sluice/coerce/internal/declared"
+	"sluice/coerce/internal/inflate"
 	"sluice/coerce/internal/value"
 )
 
@@ -37,6 +38,10 @@ type Writer struct {
 	key   string
 	spill value.Value
 	sink  sink
+
+	schemaID, schemaName string
+	inflated             *inflate.Buffer
+	mostInflated         int
 	// declared is the type of the rows, or nil where no schema gives it.
 	declared *declared.Type
 }
@@ -64,7 +69,7 @@ func (w *Writer) BeginRow() {
 	w.open, w.tail, w.count = append(w.open[:0], frame{node: root}), &root.First, 0
 }
 
-// EndRow ends a row, and stores it.
+// EndRow ends a row, and hands it on.
 func (w *Writer) EndRow() error {
 	if err := w.Err(); err != nil {
 		return err

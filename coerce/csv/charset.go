@@ -23,14 +23,14 @@ const (
 // charset turns a message into UTF-8, or refuses to guess.
 type charset struct {
 	name string
-	// encoding is nil for UTF-8 and for binary.
+	// encoding is Nop for UTF-8, and nil for binary.
 	encoding encoding.Encoding
 }
 
 func findCharset(name string) (charset, error) {
 	switch strings.ToLower(name) {
 	case "":
-		return charset{name: utf8Name}, nil
+		return charset{utf8Name, encoding.Nop}, nil
 	case binaryName:
 		return charset{name: binaryName}, nil
 	}
@@ -39,42 +39,30 @@ func findCharset(name string) (charset, error) {
 		return charset{}, fmt.Errorf("SLUICE_CSV_ENCODING is %q, which is not a character set such as utf-8, windows-1252 or utf-16le, nor binary", name)
 	}
 	if name, _ = htmlindex.Name(found); name == utf8Name {
-		found = nil
+		found = encoding.Nop
 	}
 	return charset{name, found}, nil
 }
 
-// marked returns the charset that a message's byte-order mark names, or else c.
-func (c charset) marked(message []byte) (charset, []byte) {
-	switch {
-	case c.name == binaryName:
-	case bytes.HasPrefix(message, []byte(utf8Mark)):
-		return charset{name: utf8Name}, message[len(utf8Mark):]
-	case bytes.HasPrefix(message, []byte("\xff\xfe")):
-		return charset{"utf-16le", unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)}, message[2:]
-	case bytes.HasPrefix(message, []byte("\xfe\xff")):
-		return charset{"utf-16be", unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)}, message[2:]
-	}
-	return c, message
-}
-
-// decode returns the message's text, in room if it had to be converted.
+// decode returns the message's text, in room if it had to be converted. A byte-order
+// mark overrides the character set.
 func (c charset) decode(message []byte, room *[]byte) ([]byte, error) {
-	c, text := c.marked(message)
-	var sound bool
-	switch {
-	case c.name == binaryName:
-		return text, nil
-	case c.encoding == nil:
-		sound = utf8.Valid(text)
-	default:
-		var err error
-		*room, _, err = transform.Append(c.encoding.NewDecoder(), (*room)[:0], text)
-		// The decoders do not fail on bytes that they cannot read: they replace them.
-		text, sound = *room, err == nil && !bytes.ContainsRune(*room, utf8.RuneError)
+	if c.name == binaryName {
+		return message, nil
 	}
-	if !sound {
-		return nil, coerce.Rejectf(coerce.Malformed, "the message is not %s text; name its character set in SLUICE_CSV_ENCODING, such as windows-1252", c.name)
+	text := message
+	var err error
+	if c.encoding != encoding.Nop || (len(message) > 0 && message[0] >= utf8.RuneSelf) {
+		*room, _, err = transform.Append(unicode.BOMOverride(c.encoding.NewDecoder()), (*room)[:0], message)
+		text = *room
+		// The decoders do not fail on bytes that they cannot read: they replace them.
+		if replacement := []byte(string(utf8.RuneError)); bytes.Contains(text, replacement) && !bytes.Contains(message, replacement) {
+			err = encoding.ErrInvalidUTF8
+		}
+	}
+	if err != nil || !utf8.Valid(text) {
+		return nil, coerce.Rejectf(coerce.Malformed, "the message is not %s text, nor what a byte-order mark at its start says; "+
+			"name its character set in SLUICE_CSV_ENCODING, such as windows-1252", c.name)
 	}
 	return text, nil
 }

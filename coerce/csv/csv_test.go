@@ -116,7 +116,7 @@ func TestWhatCouldBeMisreadIsRejected(t *testing.T) {
 		"lone header reorders": {message: "name,id,note", want: `SLUICE_CSV_COLUMNS to "name,id,note"`},
 		"windows-1252":         {message: "1,\xe9,x", want: "SLUICE_CSV_ENCODING"},
 		"unmarked UTF-16":      {message: utf16(unicode.LittleEndian, unicode.IgnoreBOM, "1,a,x"), want: "utf-16le"},
-		"cut UTF-16":           {message: utf16(unicode.LittleEndian, unicode.UseBOM, "1,a,x") + "y", want: "is not utf-16le text"},
+		"cut UTF-16":           {message: utf16(unicode.LittleEndian, unicode.UseBOM, "1,a,x") + "y", want: "nor what a byte-order mark at its start says"},
 		"TSV of a spreadsheet": {tsv: true, message: "1\t\"a \"\"b\"\"\"\tx", want: "SLUICE_CSV_QUOTE"},
 		"TSV with a path":      {tsv: true, message: "1\tC:\\data\tx", want: "SLUICE_CSV_ESCAPE"},
 		"TSV cut in an escape": {tsv: true, message: "1\ta\tx\\", want: "starts no escape"},

@@ -3,12 +3,18 @@ package values_test
 import (
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/goccy/go-json"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
@@ -23,9 +29,12 @@ type testCase struct {
 	Format  string
 	Env     map[string]string
 	// Messages has nil for a tombstone. Keys and Headers go with them by position.
-	Messages, Keys []*string
-	Headers        [][][2]*string
-	Select         string
+	Messages []*message
+	Keys     []*string
+	Headers  [][][2]*string
+	Select   string
+	// Schemas has a registry's reply for each id.
+	Schemas map[string]map[string]any
 
 	// Rows is SELECT … ORDER BY n as TSV, and Table the same with " | " for a tab
 	// and no escapes.
@@ -33,13 +42,59 @@ type testCase struct {
 	Table string `yaml:"expect"`
 	// Rejects has the start of "cause column: reason" for each reject, where Rejected
 	// has only their number.
-	Rejected int            `yaml:"expect_rejected"`
-	Rejects  []string       `yaml:"rejects"`
-	Changed  map[string]int `yaml:"changed"`
-	Unknown  *int
-	Empty    *int
+	Rejected        int            `yaml:"expect_rejected"`
+	Rejects         []string       `yaml:"rejects"`
+	Changed         map[string]int `yaml:"changed"`
+	Unknown         *int
+	Empty, Filtered *int
 	// Refused has parts of the error, where the settings or the table are wrong.
 	Refused []string
+}
+
+// message is text, or an object whose key and value are base64 and whose headers are text.
+type message struct{ coerce.Record }
+
+func text(value string) *message { return &message{coerce.Record{Value: []byte(value)}} }
+
+func (m *message) UnmarshalYAML(node *yaml.Node) (err error) {
+	if node.Kind == yaml.ScalarNode {
+		var value string
+		err = node.Decode(&value)
+		m.Value = []byte(value)
+		return err
+	}
+	var parts struct {
+		Key, Value *string
+		Headers    yaml.Node
+	}
+	if err := node.Decode(&parts); err != nil {
+		return err
+	}
+	for pair := range slices.Chunk(parts.Headers.Content, 2) {
+		m.Headers = append(m.Headers, coerce.Header{Key: []byte(pair[0].Value), Value: []byte(pair[1].Value)})
+	}
+	if parts.Key != nil {
+		m.Key, err = base64.StdEncoding.DecodeString(*parts.Key)
+	}
+	if parts.Value != nil && err == nil {
+		m.Value, err = base64.StdEncoding.DecodeString(*parts.Value)
+	}
+	return err
+}
+
+// serveSchemas starts a registry, and returns its address.
+func serveSchemas(t *testing.T, schemas map[string]map[string]any) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/vnd.schemaregistry.v1+json")
+		reply, found := schemas[strings.TrimPrefix(r.URL.Path, "/schemas/ids/")]
+		if !found {
+			w.WriteHeader(http.StatusNotFound)
+			reply = map[string]any{"error_code": 40403, "message": "Schema not found"}
+		}
+		assert.NoError(t, json.NewEncoder(w).Encode(reply))
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
 }
 
 func readCases(t *testing.T) (cases []testCase) {
@@ -70,7 +125,10 @@ func bytesOf(text *string) []byte {
 
 func (c testCase) records() (records []coerce.Record) {
 	for i, message := range c.Messages {
-		r := coerce.Record{Topic: "events", Partition: 300, Offset: 1000 + int64(i), Value: bytesOf(message), TimestampMs: -1}
+		r := coerce.Record{Topic: "events", Partition: 300, Offset: 1000 + int64(i), TimestampMs: -1}
+		if message != nil {
+			r.Key, r.Value, r.Headers = message.Key, message.Value, message.Headers
+		}
 		if i == 0 {
 			r.TimestampMs, r.TimestampType = 1900000000123, coerce.LogAppendTime
 		}
@@ -105,6 +163,9 @@ func TestCases(t *testing.T) {
 
 func (c testCase) run(t *testing.T) error {
 	variables := map[string]string{"FORMAT": cmp.Or(c.Format, "json")}
+	if c.Schemas != nil {
+		variables["SCHEMA_REGISTRY_URL"] = serveSchemas(t, c.Schemas)
+	}
 	for name, value := range c.Env {
 		variables[name] = value
 	}
@@ -148,6 +209,9 @@ func (c testCase) checkCounts(t *testing.T, result coerce.Result) {
 	if c.Unknown != nil {
 		require.Equal(t, *c.Unknown, result.UnknownFields, "unknown fields")
 	}
+	if c.Filtered != nil {
+		require.Equal(t, *c.Filtered, result.Filtered, "filtered messages")
+	}
 	if c.Empty != nil {
 		require.Equal(t, *c.Empty, result.Empty, "empty messages")
 	}
@@ -156,11 +220,11 @@ func (c testCase) checkCounts(t *testing.T, result coerce.Result) {
 // The server has limits of its own on the types that it infers.
 func TestTheDeepestValuesAreStored(t *testing.T) {
 	t.Parallel()
-	var messages []*string
+	var messages []*message
 	for n, level := range [][2]string{{"[", "]"}, {`{"a":`, "}"}, {`[{"a":`, "}]"}, {"[1,", "]"}} {
 		levels := (coerce.MaxDepth - 2) / len(level[1])
 		deep := `{"k":` + strings.Repeat(level[0], levels) + "7" + strings.Repeat(level[1], levels) + "}"
-		messages = append(messages, new(fmt.Sprintf(`{"n":%d,"j":%s,"d":%s}`, n, deep, deep[5:len(deep)-1])))
+		messages = append(messages, text(fmt.Sprintf(`{"n":%d,"j":%s,"d":%s}`, n, deep, deep[5:len(deep)-1])))
 	}
 	require.NoError(t, testCase{
 		Columns: "n UInt8, j JSON, d Dynamic", Messages: messages,

@@ -34,6 +34,12 @@ func (c *Context) Lose(l Loss) {
 	c.Noted = true
 }
 
+func (c *Context) noteMended(v *value.Value) {
+	if v.Mended {
+		c.Lose(Mended)
+	}
+}
+
 // EntryBytes is about what a value takes in a dictionary, beside its own bytes.
 // Every value is charged that, since a verdict must not rest on earlier messages.
 const EntryBytes = 32
@@ -54,6 +60,7 @@ func (c *Context) appendJSON(dst []byte, v *value.Value) (out []byte, ok bool) {
 	if v.First != nil && v.Text == "" {
 		out, ok = value.AppendMembers(dst, v, c.appendJSON)
 	} else {
+		c.noteMended(v)
 		out, ok = value.AppendJSON(dst, v)
 	}
 	return out, ok && c.affords(len(out))
@@ -72,4 +79,20 @@ func (c *Context) Trim() {
 	if cap(c.scratch) > keptScratch {
 		c.scratch = nil
 	}
+}
+
+// WithMode returns a column that is lenient or not, whatever its context is.
+func WithMode(col Column, lenient bool) Column { return moded{col, lenient} }
+
+type moded struct {
+	Column
+	lenient bool
+}
+
+func (m moded) Append(v *value.Value, c *Context) Outcome {
+	others := c.Lenient
+	c.Lenient = m.lenient
+	o := c.Settle(m.Column, m.Column.Append(v, c))
+	c.Lenient = others
+	return o
 }

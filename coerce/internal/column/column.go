@@ -120,7 +120,7 @@ func (c *Context) Put(col Column, v *value.Value) bool {
 	}
 	if o = c.Settle(col, o); o == Missing {
 		col.AppendZero()
-		if v != nil && v.Kind == value.Null {
+		if v != nil && v.Kind == value.Null && !v.Absent {
 			c.Lose(NullToZero)
 		}
 	}
@@ -169,6 +169,7 @@ func (c *Context) open(v *value.Value) *value.Value {
 // or an object is charged for.
 func (c *Context) text(v *value.Value) (string, bool) {
 	if v.Kind >= value.Number && v.Kind <= value.Label {
+		c.noteMended(v)
 		return v.Text, true
 	}
 	var ok bool

@@ -66,6 +66,7 @@ func (d *Dictionary) Append(v *value.Value, c *Context) Outcome {
 		if !c.Spend(EntryBytes + len(v.Text)) {
 			return Failed
 		}
+		c.noteMended(v)
 		d.Add(value.Raw(v.Text))
 		return Stored
 	case v.Kind == value.Null && d.first == 1:

@@ -107,7 +107,7 @@ func (d *document) value(dst []byte, v *value.Value) ([]byte, bool) {
 	case (v.Kind == value.Number || v.Kind == value.Decimal) && !serverReads(v.Text):
 		return value.AppendQuoted(dst, v.Text)
 	default:
-		return value.AppendJSON(dst, v)
+		return d.c.appendJSON(dst, v)
 	}
 }
 

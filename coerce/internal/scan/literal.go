@@ -124,7 +124,7 @@ func Guess(arena *value.Arena, v *value.Value) *value.Value {
 		return v
 	}
 	if v.Text != "" && strings.IndexByte("-0123456789tf[{", v.Text[0]) >= 0 {
-		if parsed := Inside(arena, v); parsed != nil {
+		if parsed := Inside(arena, v); parsed != nil && parsed.Kind != value.Float64 {
 			return parsed
 		}
 	}

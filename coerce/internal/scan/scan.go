@@ -1,4 +1,5 @@
-// Package scan reads JSON, strictly by RFC 8259, and ClickHouse's literals.
+// Package scan reads JSON and ClickHouse's literals. Beyond RFC 8259 it takes what
+// common producers write: NaN, Infinity, and text that was cut inside an emoji.
 //
 // A scanner copies its text in front of some zeros, so no loop checks for the end,
 // and marks in one pass every byte that could end a string, so finding the end of
@@ -8,6 +9,7 @@ package scan
 import (
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/bits"
 
 	"sluice/coerce/internal/value"
@@ -21,7 +23,7 @@ const slack = 64
 
 // Scanner reads one text. Its methods take a position and return the next.
 type Scanner struct {
-	// Text is followed by at least one zero, and then by slack bytes.
+	// Text is a copy, followed by at least one zero and then by slack bytes.
 	Text  []byte
 	End   int
 	Arena *value.Arena
@@ -182,7 +184,7 @@ func (s *Scanner) Key(at int) (key string, next int) {
 		if next = s.string(&name, at+1); next == Failed {
 			return "", Failed
 		}
-		if name.Kind == value.Broken {
+		if name.Mended {
 			return "", s.Fail(at, "a name of whole characters")
 		}
 		key = name.Text
@@ -205,7 +207,7 @@ func (s *Scanner) number(v *value.Value, start int) int {
 		n = n*10 + int64(text[at]-'0')
 	}
 	if at == first || (text[first] == '0' && at > first+1) {
-		return s.Fail(start, "a value")
+		return s.nonFinite(v, start)
 	}
 	whole := at
 	if text[at] == '.' {
@@ -239,6 +241,17 @@ func (s *Scanner) number(v *value.Value, start int) int {
 		v.Kind, v.Int, v.Places = value.Number, n, uint8(at-whole-1)
 	}
 	return at
+}
+
+// nonFinite reads the words that Python, Jackson and Gson write for such a float.
+func (s *Scanner) nonFinite(v *value.Value, at int) int {
+	for i, word := range [...]string{"NaN", "Infinity", "-Infinity"} {
+		if string(s.Text[at:at+len(word)]) == word {
+			v.Kind, v.Int = value.Float64, int64(math.Float64bits([...]float64{math.NaN(), math.Inf(1), math.Inf(-1)}[i]))
+			return at + len(word)
+		}
+	}
+	return s.Fail(at, "a value")
 }
 
 func (s *Scanner) digits(start int) int {

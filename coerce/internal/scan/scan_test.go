@@ -2,8 +2,10 @@ package scan
 
 import (
 	"bytes"
+	"cmp"
 	stdjson "encoding/json"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -42,7 +44,7 @@ func TestErrorsSayWhereAndWhat(t *testing.T) {
 		`{"a":`:         "the JSON ends after 5 bytes, where a value should follow",
 		`{'a':1}`:       `the JSON has "'a':1}" at byte 1, where a name in double quotes should be`,
 		`[1,]`:          `the JSON has "]" at byte 3, where a value should be`,
-		`[NaN]`:         `the JSON has "NaN]" at byte 1, where a value should be`,
+		`[nan]`:         `the JSON has "nan]" at byte 1, where a value should be`,
 		"[\"caf\xe9\"]": `the JSON has "\xe9\"]" at byte 5, where UTF-8 should be`,
 		`["\x"]`:        `the JSON has "\\x\"]" at byte 2, where an escape that JSON has should be`,
 	} {
@@ -68,8 +70,8 @@ func TestLiterals(t *testing.T) {
 	}
 }
 
-// plain gives a tree as the standard library does. Whole is false if it is Broken.
-func plain(v *value.Value, whole *bool) any {
+// plain gives a tree as the standard library does.
+func plain(v *value.Value) any {
 	switch v.Kind {
 	case value.Null:
 		return nil
@@ -83,19 +85,51 @@ func plain(v *value.Value, whole *bool) any {
 	case value.Array:
 		out := []any{}
 		for m := v.First; m != nil; m = m.Next {
-			out = append(out, plain(m, whole))
+			out = append(out, plain(m))
 		}
 		return out
 	case value.Object:
 		out := map[string]any{}
 		for m := v.First; m != nil; m = m.Next {
-			out[m.Key] = plain(m, whole)
+			out[m.Key] = plain(m)
 		}
 		return out
+	case value.Float64:
+		return stdjson.Number(map[bool]string{true: "-1e999", false: "1e999"}[v.Float() < 0])
 	default:
-		*whole = *whole && v.Kind != value.Broken
 		return v.Text
 	}
+}
+
+var (
+	wordOrString = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|[-+.\w]+`)
+	cutEmoji     = regexp.MustCompile(`^(\x{f0}\x{9f}[\x{80}-\x{bf}]?|\x{e2}[\x{98}-\x{9e}]|\x{ef}\x{b8})`)
+)
+
+// strict spells in RFC 8259 what the scanner takes beyond that.
+func strict(text []byte) (out []byte) {
+	for at := 0; at < len(text); {
+		r, size := utf8.DecodeRune(text[at:])
+		if r != utf8.RuneError || size > 1 {
+			out, at = utf8.AppendRune(out, r), at+size
+			continue
+		}
+		var latin1 []rune
+		for _, c := range text[at:min(at+3, len(text))] {
+			latin1 = append(latin1, rune(c))
+		}
+		size = utf8.RuneCountInString(cutEmoji.FindString(string(latin1)))
+		if bytes.HasPrefix(text[at:], []byte("\xf0\"")) && at > 0 && (text[at-1] == ' ' || text[at-1] >= 0x80) {
+			size = 1
+		}
+		if size == 0 {
+			return text
+		}
+		out, at = utf8.AppendRune(out, r), at+size
+	}
+	return wordOrString.ReplaceAllFunc(out, func(word []byte) []byte {
+		return []byte(cmp.Or(map[string]string{"NaN": "1e999", "Infinity": "1e999", "-Infinity": "-1e999"}[string(word)], string(word)))
+	})
 }
 
 // FuzzScanner holds the scanner to the standard library's verdict and values, and to
@@ -103,6 +137,7 @@ func plain(v *value.Value, whole *bool) any {
 func FuzzScanner(f *testing.F) {
 	for _, seed := range []string{
 		`{"a":[1,-0,2.5e+3,true,false,null],"b":{"c":"d"}}`, ` [ ] `, `"\ud83c\udf3f \u00e9\n\/"`, `"\ud83c"`, `{"\udc00":1}`,
+		`[NaN,-Infinity,Infinity]`, `-NaN`, `Infinity1`, "[\"a \xf0\x9f\x8c\",\"\xe2\x9c...\",\" \xf0\"]",
 		`123456789012345678901234567890`, `01`, `1.`, `-`, `1e`, `{"a" 1}`, `{"a":1,}`, "\"\t\"", "\"ñ木🌿\"", "\"\xed\xa0\x80\"", "1\x00",
 		`"` + strings.Repeat("x", 200) + `\\"`, strings.Repeat("[", 130) + strings.Repeat("]", 130), `['a',(1,NULL),{'k':'\x41'}]`,
 	} {
@@ -118,16 +153,16 @@ func FuzzScanner(f *testing.F) {
 			return
 		}
 		valid := at != Failed && s.Space(at) == s.End
+		text = strict(text)
 		require.Equal(t, stdjson.Valid(text) && utf8.Valid(text), valid)
-		whole := true
-		if got := plain(v, &whole); valid && whole {
+		if got := plain(v); valid {
 			var std, goccy any
 			first, second := stdjson.NewDecoder(bytes.NewReader(text)), json.NewDecoder(bytes.NewReader(text))
 			first.UseNumber()
 			require.NoError(t, first.Decode(&std))
 			require.Equal(t, std, got)
-			// goccy refuses a number that no float holds.
-			if second.UseNumber(); second.Decode(&goccy) == nil {
+			// goccy refuses a number that no float holds, and has its own way with half a pair.
+			if second.UseNumber(); second.Decode(&goccy) == nil && !bytes.Contains(bytes.ToLower(text), []byte(`\ud`)) {
 				require.Equal(t, goccy, got)
 			}
 		}

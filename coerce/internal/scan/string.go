@@ -21,7 +21,7 @@ func (s *Scanner) string(v *value.Value, start int) int {
 	}
 }
 
-// plain finds the next quote or backslash, and checks the bytes before it.
+// plain finds the next quote, backslash or cut emoji, and checks the bytes before it.
 func (s *Scanner) plain(at int) int {
 	for {
 		at = s.Mark(at)
@@ -34,6 +34,9 @@ func (s *Scanner) plain(at int) int {
 		for s.Text[at] >= utf8.RuneSelf {
 			_, size := utf8.DecodeRune(s.Text[at:])
 			if size == 1 {
+				if s.cutEmoji(at) > 0 {
+					return at
+				}
 				return s.Fail(at, "UTF-8")
 			}
 			at += size
@@ -41,14 +44,31 @@ func (s *Scanner) plain(at int) int {
 	}
 }
 
-// unescape goes on from a string's first backslash.
+// cutEmoji is the length of the start of an emoji that stands where no whole
+// character does, or 0. Text in Latin-1 has no such bytes, and must still fail.
+func (s *Scanner) cutEmoji(at int) int {
+	switch text := s.Text[at:]; {
+	case text[0] == 0xf0 && text[1] == 0x9f && !utf8.RuneStart(text[2]):
+		return 3
+	case text[0] == 0xf0 && text[1] == 0x9f, text[0] == 0xe2 && text[1] >= 0x98 && text[1] <= 0x9e, text[0] == 0xef && text[1] == 0xb8:
+		return 2
+	case text[0] == 0xf0 && text[1] == '"' && (s.Text[at-1] == ' ' || s.Text[at-1] >= utf8.RuneSelf):
+		return 1
+	}
+	return 0
+}
+
+// unescape goes on from a string's first backslash or cut emoji.
 func (s *Scanner) unescape(v *value.Value, start, at int) int {
-	// No escape is shorter than what it stands for.
-	out := s.Arena.Room(s.End - start)[:0]
-	out = append(out, s.Text[start:at]...)
+	// No escape is shorter than what it stands for. If cut emojis make the text
+	// longer, it leaves the room.
+	room := s.Arena.Room(s.End - start)
+	out := append(room[:0], s.Text[start:at]...)
 	whole := true
 	for s.Text[at] != '"' {
-		if c := escaped(s.Text[at+1]); c != 0 {
+		if s.Text[at] != '\\' {
+			out, start, whole = utf8.AppendRune(out, utf8.RuneError), at+s.cutEmoji(at), false
+		} else if c := escaped(s.Text[at+1]); c != 0 {
 			out, start = append(out, c), at+2
 		} else {
 			r, size := s.codePoint(at)
@@ -63,10 +83,8 @@ func (s *Scanner) unescape(v *value.Value, start, at int) int {
 		}
 		out = append(out, s.Text[start:at]...)
 	}
-	s.Arena.Return(cap(out) - len(out))
-	if v.Kind, v.Text = value.String, value.View(out); !whole {
-		v.Kind, v.Text = value.Broken, "a string with half of a surrogate pair"
-	}
+	s.Arena.Return(max(len(room)-len(out), 0))
+	v.Kind, v.Text, v.Mended = value.String, value.View(out), !whole
 	return at + 1
 }
 

@@ -58,7 +58,10 @@ type Value struct {
 	// Places, if a Number has any, says that it is Int divided by ten so many times.
 	Places uint8
 	Hint   Hint
-	Nanos  int32
+	// Absent says that a Null only keeps the place of a field that is not there.
+	// Mended says that a String has U+FFFD for a part of a character.
+	Absent, Mended bool
+	Nanos          int32
 	// Int is also the number of an array's or an object's members.
 	Int  int64
 	Text string

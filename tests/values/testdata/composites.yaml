@@ -105,14 +105,15 @@
 - id: json-that-the-server-would-refuse-or-bend
   columns: n UInt8, j JSON
   messages: ['{"n":1,"j":{"day":"2031-02-30","at":"2031-02-03T04:05:06+05:00"}}', '{"n":2,"j":{"big":123456789012345678901234567890,"far":[1e999]}}', '{"n":3,"j":"{\"a\":1}"}', '{"n":4}',
-    '{"n":5,"j":{"l":[{"a":1},{"a":2}],"a":3}}', '{"j":{"a":1,"a":2}}', '{"j":{"a.b":1,"a":{"b":2}}}', '{"j":{"l":[{"x":1,"x":2}]}}', '{"j":[1]}', '{"j":{"s":"\ud83c"}}']
+    '{"n":5,"j":{"l":[{"a":1},{"a":2}],"a":3}}', '{"j":{"a":1,"a":2}}', '{"j":{"a.b":1,"a":{"b":2}}}', '{"j":{"l":[{"x":1,"x":2}]}}', '{"j":[1]}', '{"n":6,"j":{"s":"\ud83c","f":NaN}}']
   expect: |
     1 | {"at":"2031-02-03T04:05:06+05:00","day":"2031-02-30"}
     2 | {"big":"123456789012345678901234567890","far":["1e999"]}
     3 | {"a":1}
     4 | {}
     5 | {"a":3,"l":[{"a":1},{"a":2}]}
-  rejects: ['bad_value j: an object is not a value of type JSON: it has the path "a" twice', bad_value j, bad_value j, bad_value j, bad_value j]
+    6 | {"f":"NaN","s":"�"}
+  rejects: ['bad_value j: an object is not a value of type JSON: it has the path "a" twice', bad_value j, bad_value j, bad_value j]
 
 - id: typed-paths-follow-the-rules
   columns: n UInt8, j JSON(max_dynamic_paths=8, a.b UInt8, d Date, t DateTime64(3, 'Europe/Oslo'), m Map(String, Decimal(20, 2)), SKIP z)

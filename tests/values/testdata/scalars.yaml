@@ -37,7 +37,7 @@
 
 - id: floats-that-are-not-finite
   columns: n UInt8, f Float32, d Float64
-  messages: ['{"n":1,"f":"NaN","d":"-Infinity"}', '{"n":2,"f":3.4028235e38,"d":5e-324}', '{"f":1e39}', '{"d":1e309}', '{"d":NaN}', '{"d":"0x1p3"}', '{"d":"1_0"}']
+  messages: ['{"n":1,"f":"NaN","d":"-Infinity"}', '{"n":2,"f":3.4028235e38,"d":5e-324}', '{"f":1e39}', '{"d":1e309}', '{"d":nan}', '{"d":"0x1p3"}', '{"d":"1_0"}']
   expect: |
     1 | nan | -inf
     2 | 3.4028235e38 | 5e-324
@@ -68,8 +68,9 @@
     - '{"n":3,"s":"ok","other":"\ud83c"}'
     - "{\"n\":4,\"s\":\"a\nb\"}"
   expect: |
+    2 | �
     3 | ok
-  rejects: ['malformed: the JSON has "\xe9\"}" at byte 15, where UTF-8 should be', 'bad_value s: a string with half of a surrogate pair', malformed]
+  rejects: ['malformed: the JSON has "\xe9\"}" at byte 15, where UTF-8 should be', malformed]
 
 - id: uuids-and-addresses
   columns: n UInt8, u UUID, a IPv4, b IPv6

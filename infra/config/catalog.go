@@ -1,11 +1,14 @@
 package config
 
 import (
+	"io"
 	"reflect"
 	"slices"
 	"strings"
+	"text/template"
 
 	"github.com/agnivade/levenshtein"
+	"github.com/kelseyhightower/envconfig"
 )
 
 const (
@@ -37,7 +40,10 @@ type Setting struct {
 	// verbatim says that white space may be the value.
 	verbatim bool
 	typ      reflect.Type
-	index    []int
+	// field is its place in the Settings from which the catalog was made.
+	field reflect.Value
+	// prefix is the name of its family, also for a member.
+	prefix string
 }
 
 // Flag spells a name as a flag, without its dashes.
@@ -50,37 +56,44 @@ func Name(flag string) string { return strings.ReplaceAll(strings.ToUpper(flag),
 type Catalog []Setting
 
 // NewCatalog reads the tags of Settings.
-func NewCatalog() Catalog {
+func NewCatalog() Catalog { return catalogOf(&Settings{}) }
+
+// catalogOf has envconfig find the settings of each section, with their tags and
+// fields. Its Process cannot fill them: it reads no flag or definition, stops at
+// the first wrong value, and takes a bare TABLE that was meant for another program.
+func catalogOf(settings *Settings) Catalog {
 	var c Catalog
-	for section := range reflect.TypeFor[Settings]().Fields() {
-		if title := section.Tag.Get("section"); title != "" {
-			c = c.with(Setting{Section: title, Process: section.Tag.Get("scope") == "process", typ: section.Type, index: section.Index})
+	for section, value := range reflect.ValueOf(settings).Elem().Fields() {
+		title := section.Tag.Get("section")
+		if title == "" {
+			continue
+		}
+		add := func(tag reflect.StructTag, field reflect.Value) string {
+			s := declared(tag, field)
+			s.Section, s.Process = title, section.Tag.Get("scope") == "process"
+			if s.Name != "" {
+				c = append(c, s)
+			}
+			return ""
+		}
+		each := template.Must(template.New(title).Funcs(template.FuncMap{"add": add}).Parse("{{range .}}{{add .Tags .Field}}{{end}}"))
+		err := envconfig.Usaget("", value.Addr().Interface(), io.Discard, each)
+		if err != nil {
+			panic(err) // Only a section that is no struct can fail.
 		}
 	}
 	return c
 }
 
-// with adds the fields of a struct, and of the structs in it.
-func (c Catalog) with(parent Setting) Catalog {
-	for field := range parent.typ.Fields() {
-		s, tag := parent, field.Tag
-		s.typ, s.index = field.Type, slices.Concat(parent.index, field.Index)
-		s.Name, s.Family = tag.Get("envconfig"), tag.Get("prefix") != ""
-		if s.Family {
-			s.Name = tag.Get("prefix")
-		}
-		if s.Name == "" {
-			if field.Type.Kind() == reflect.Struct && (field.IsExported() || field.Anonymous) {
-				c = c.with(s)
-			}
-			continue
-		}
-		s.Default, s.Desc, s.OneOf = tag.Get("default"), tag.Get("desc"), SplitList(tag.Get("oneof"))
-		s.Needed, s.Secret, s.bytes = tag.Get("needed") == "true" || s.Name == brokers, tag.Get("secret") == "true", tag.Get("unit") == "bytes"
-		s.verbatim = tag.Get("verbatim") == "true"
-		c = append(c, s)
+// declared reads a field's tags. A field that is no setting gets no name.
+func declared(tag reflect.StructTag, field reflect.Value) Setting {
+	prefix := tag.Get("prefix")
+	name := tag.Get("envconfig") + prefix
+	return Setting{
+		Name: name, Default: tag.Get("default"), Desc: tag.Get("desc"), OneOf: SplitList(tag.Get("oneof")),
+		Needed: tag.Get("needed") == "true" || name == brokers, Secret: tag.Get("secret") == "true", Family: prefix != "",
+		bytes: tag.Get("unit") == "bytes", verbatim: tag.Get("verbatim") == "true", typ: field.Type(), field: field, prefix: prefix,
 	}
-	return c
 }
 
 // Find returns the setting that a name sets: by itself, as a _FILE form, or as

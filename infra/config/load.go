@@ -73,7 +73,8 @@ func (p Problems) has(name string) bool {
 // *handler.ConfigError around Problems. The settings are returned even then, with
 // defaults in the place of what could not be read.
 func (s Sources) Load(needs Needs) (*Settings, error) {
-	l := loader{Sources: s, catalog: NewCatalog(), settings: &Settings{}}
+	settings := &Settings{}
+	l := loader{Sources: s, catalog: catalogOf(settings), settings: settings}
 	for _, setting := range l.catalog {
 		if !setting.Family {
 			l.fill(setting)
@@ -138,10 +139,6 @@ func (l *loader) fail(name string, err error) {
 	}
 }
 
-func (l *loader) field(s Setting) reflect.Value {
-	return reflect.ValueOf(l.settings).Elem().FieldByIndex(s.index)
-}
-
 func (l *loader) read(s Setting) string {
 	text, err := l.lookup(s)
 	l.fail(s.Name, err)
@@ -164,13 +161,13 @@ func (l *loader) read(s Setting) string {
 
 func (l *loader) fill(s Setting) {
 	if text := l.read(s); text != "" {
-		err := s.set(l.field(s), text)
+		err := s.set(text)
 		if l.fail(s.Name, err); err == nil {
 			return
 		}
 	}
 	if s.Default != "" {
-		l.fail(s.Name, s.set(l.field(s), s.Default))
+		l.fail(s.Name, s.set(s.Default))
 	}
 }
 
@@ -194,12 +191,10 @@ func (l *loader) fillFamilies() {
 }
 
 func (l *loader) fillMember(member Setting) {
-	family := l.catalog[slices.IndexFunc(l.catalog, func(s Setting) bool { return slices.Equal(s.index, member.index) })]
-	field := l.field(member)
-	if field.IsNil() {
-		field.Set(reflect.MakeMap(member.typ))
+	if member.field.IsNil() {
+		member.field.Set(reflect.MakeMap(member.typ))
 	}
-	field.SetMapIndex(reflect.ValueOf(strings.TrimPrefix(member.Name, family.Name)), reflect.ValueOf(l.read(member)))
+	member.field.SetMapIndex(reflect.ValueOf(strings.TrimPrefix(member.Name, member.prefix)), reflect.ValueOf(l.read(member)))
 }
 
 func (l *loader) require(needs Needs) {

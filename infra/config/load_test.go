@@ -248,6 +248,9 @@ func TestVariables(t *testing.T) {
 
 func TestEverySettingIsWellDeclared(t *testing.T) {
 	catalog, seen := NewCatalog(), map[string]bool{}
+	walked := &Settings{}
+	catalogOf(walked)
+	require.Zero(t, *walked, `envconfig fills a pointer to a struct, unless its tag says ignored:"true"`)
 	for _, name := range catalog.Names() {
 		require.False(t, seen[name], "%s is declared twice", name)
 		require.False(t, injected(name, ""), "Kubernetes may set %s", name)

@@ -52,7 +52,7 @@ func (s Setting) tidy(text string) string {
 }
 
 // set stores text in the setting's field. Its error is a sentence that names the variable.
-func (s Setting) set(field reflect.Value, text string) error {
+func (s Setting) set(text string) error {
 	if len(s.OneOf) > 0 {
 		i := slices.IndexFunc(s.OneOf, func(choice string) bool { return strings.EqualFold(choice, strings.TrimSpace(text)) })
 		if i < 0 {
@@ -60,7 +60,7 @@ func (s Setting) set(field reflect.Value, text string) error {
 		}
 		text = s.OneOf[i]
 	}
-	if custom, ok := reflect.TypeAssert[encoding.TextUnmarshaler](field.Addr()); ok {
+	if custom, ok := reflect.TypeAssert[encoding.TextUnmarshaler](s.field.Addr()); ok {
 		if err := custom.UnmarshalText([]byte(text)); err != nil {
 			return fmt.Errorf("%s%s: %w", Prefix, s.Name, err)
 		}
@@ -70,7 +70,7 @@ func (s Setting) set(field reflect.Value, text string) error {
 	if err != nil {
 		return s.wrong(text, want)
 	}
-	field.Set(reflect.ValueOf(value).Convert(s.typ))
+	s.field.Set(reflect.ValueOf(value).Convert(s.typ))
 	return nil
 }
 

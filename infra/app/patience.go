@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sethvargo/go-retry"
+
 	"sluice/handler"
 	"sluice/infra/host"
 )
@@ -20,18 +22,25 @@ func Patiently[T any](ctx context.Context, try func() (T, error)) (T, error) {
 
 // rideOut has no end if patience is 0.
 func rideOut[T any](ctx context.Context, patience time.Duration, try func() (T, error)) (T, error) {
-	var runtime host.Runtime
-	began, backoff := runtime.Now(), runtime.Backoff(200*time.Millisecond, 5*time.Second)
-	for {
-		value, err := try()
-		wait, _ := backoff.Next()
-		if !isAway(err) || patience > 0 && runtime.Now().Sub(began)+wait > patience {
-			return value, err
-		}
-		if err := runtime.Sleep(ctx, wait); err != nil {
-			return value, err
-		}
+	began, waits := time.Now(), host.Waits(200*time.Millisecond, 5*time.Second)
+	within := func(attempt uint64) (time.Duration, bool) {
+		wait, _ := waits(attempt)
+		return wait, patience > 0 && time.Since(began)+wait > patience
 	}
+	// A try that failed may have a result too, such as the findings so far.
+	var value T
+	err := retry.Do(ctx, within, func(context.Context) (err error) {
+		value, err = try()
+		if isAway(err) {
+			return retry.RetryableError(err)
+		}
+		return err
+	})
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil && isAway(err) {
+		// The service's last failure is not why it ended.
+		return value, ctx.Err()
+	}
+	return value, err
 }
 
 func isAway(err error) bool {

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/sethvargo/go-retry"
+
 	"sluice/infra/clickhouse"
 	"sluice/infra/config"
 	"sluice/infra/definitions"
@@ -114,8 +116,7 @@ type Edited struct {
 // Change stores the next revision, unless it would be the same. When another writer
 // comes first, the edit is made again on what that one stored.
 func (s *Stored) Change(ctx context.Context, edit Edit) (Edited, error) {
-	var runtime host.Runtime
-	for backoff := runtime.Backoff(20*time.Millisecond, time.Second); ; {
+	return retry.DoValue(ctx, host.Waits(20*time.Millisecond, time.Second), func(ctx context.Context) (Edited, error) {
 		before, number, err := s.At(ctx, 0)
 		if err != nil {
 			return Edited{}, err
@@ -133,15 +134,13 @@ func (s *Stored) Change(ctx context.Context, edit Edit) (Edited, error) {
 			return edited, configError("%w", err)
 		}
 		next := clickhouse.Revision{
-			Number: number + 1, WriteID: runtime.Random() | 1, By: edit.By, Summary: definitions.Summary(edited.Changes), Document: string(document),
+			Number: number + 1, WriteID: host.Runtime{}.Random() | 1, By: edit.By, Summary: definitions.Summary(edited.Changes), Document: string(document),
 		}
-		if edited.Stored, err = Patiently(ctx, func() (bool, error) { return s.db.AddRevision(ctx, next) }); err != nil || edited.Stored {
-			edited.Revision = next.Number
-			return edited, err
+		edited.Revision = next.Number
+		edited.Stored, err = Patiently(ctx, func() (bool, error) { return s.db.AddRevision(ctx, next) })
+		if err == nil && !edited.Stored {
+			err = retry.RetryableError(fmt.Errorf("another writer stored revision %d first", next.Number))
 		}
-		wait, _ := backoff.Next()
-		if err := runtime.Sleep(ctx, wait); err != nil {
-			return edited, err
-		}
-	}
+		return edited, err
+	})
 }

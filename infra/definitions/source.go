@@ -10,6 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sethvargo/go-retry"
+
 	"sluice/handler"
 	"sluice/infra/config"
 )
@@ -33,22 +35,26 @@ func (f File) Name() string { return string(f) }
 // well be good definitions, of something else.
 const settleTime = 200 * time.Millisecond
 
-// Read waits for a file that is being written.
+var errUnsettled = errors.New("the file is being written")
+
+// Read waits for a file that is being written, but takes one that never settles.
 func (f File) Read(ctx context.Context) ([]byte, error) {
-	for tries := 0; ; tries++ {
+	var latest []byte
+	err := retry.Do(ctx, retry.WithMaxRetries(10, retry.NewConstant(settleTime)), func(context.Context) error {
 		data, info, err := f.readOnce()
 		if err != nil {
-			return nil, &handler.ConfigError{Err: fmt.Errorf("the file cannot be read: %w", err)}
+			return &handler.ConfigError{Err: fmt.Errorf("the file cannot be read: %w", err)}
 		}
-		if age := time.Since(info.ModTime()); age >= settleTime || age < -settleTime || !info.Mode().IsRegular() || tries == 10 {
-			return data, nil
+		latest = data
+		if time.Since(info.ModTime()).Abs() < settleTime && info.Mode().IsRegular() {
+			return retry.RetryableError(errUnsettled)
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(settleTime):
-		}
+		return nil
+	})
+	if errors.Is(err, errUnsettled) {
+		return latest, ctx.Err()
 	}
+	return latest, err
 }
 
 func (f File) readOnce() ([]byte, os.FileInfo, error) {

@@ -35,12 +35,16 @@ func (Runtime) Sleep(ctx context.Context, d time.Duration) error {
 // Random returns 64 bits from a generator that the system seeds for each process.
 func (Runtime) Random() uint64 { return rand.Uint64() }
 
-// Backoff returns waits that double from about first, and never pass most.
+// Backoff returns Waits, one by one.
 func (Runtime) Backoff(first, most time.Duration) handler.Backoff {
+	return &backoff{waits: Waits(first, most)}
+}
+
+// Waits double from about first, and never pass most.
+func Waits(first, most time.Duration) retry.Backoff {
 	// The cap goes inside the jitter, or all workers would end up in step at it.
 	ceiling := most / (100 + jitterPercent) * 100
-	growing := retry.WithCappedDuration(max(ceiling, 1), retry.NewExponential(max(first, 1)))
-	return &backoff{waits: retry.WithJitterPercent(jitterPercent, growing)}
+	return retry.WithJitterPercent(jitterPercent, retry.WithCappedDuration(max(ceiling, 1), retry.NewExponential(max(first, 1))))
 }
 
 type backoff struct {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -85,6 +86,14 @@ func (r reply) refused() bool {
 	return r.status == http.StatusUnauthorized || r.status == http.StatusForbidden
 }
 
+// lacksUser recognises a login by an unknown user. Nacos answers 500 with no code of
+// its own, so only the words tell it from a failure of the server.
+func (r reply) lacksUser(user string) bool {
+	return r.status == http.StatusInternalServerError && (unknownUser.Match(r.body) || strings.HasPrefix(string(r.body), "caused: "+user+";"))
+}
+
+var unknownUser = regexp.MustCompile(`User .+ not found`)
+
 // unexpected never quotes the body, which may echo the request.
 func (r reply) unexpected(doing string) error {
 	return configError("Nacos answered HTTP %d (code %d) when asked to %s. Check that SLUICE_NACOS_ADDR is its main port, "+
@@ -140,6 +149,8 @@ func (c *Client) login(ctx context.Context) error {
 		AccessToken string `json:"accessToken"`
 	}
 	switch {
+	case r.lacksUser(c.cfg.User):
+		return configError("Nacos has no user %q. Check SLUICE_NACOS_USER", c.cfg.User)
 	case err != nil:
 		return err
 	case r.refused():

@@ -2,14 +2,36 @@ package nacos
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
+	"time"
 
 	json "github.com/goccy/go-json"
+	"github.com/sethvargo/go-retry"
 )
 
-// codeNotFound is the v3 API's code for a missing configuration.
+// codeNotFound is the v3 API's code for a missing configuration, and also for one
+// that is being written.
 const codeNotFound = 20004
+
+var errNotFound = errors.New("the configuration was not found")
+
+// settled makes a call, and believes codeNotFound only when it has stood for 1.5 s.
+func (c *Client) settled(ctx context.Context, op operation) (reply, error) {
+	var r reply
+	err := retry.Do(ctx, retry.WithMaxRetries(4, retry.NewExponential(100*time.Millisecond)), func(ctx context.Context) (err error) {
+		r, err = c.call(ctx, op)
+		if err == nil && !r.old && r.code() == codeNotFound {
+			return retry.RetryableError(errNotFound)
+		}
+		return err
+	})
+	if errors.Is(err, errNotFound) {
+		return r, ctx.Err()
+	}
+	return r, err
+}
 
 // Name names the configuration, for errors.
 func (c *Client) Name() string { return "nacos:" + c.cfg.Group + "/" + c.cfg.DataID }
@@ -21,7 +43,7 @@ func (c *Client) Read(ctx context.Context) ([]byte, error) {
 	if tenant == "public" {
 		tenant = ""
 	}
-	r, err := c.call(ctx, operation{
+	r, err := c.settled(ctx, operation{
 		v3: request{http.MethodGet, "v3/client/cs/config", url.Values{"namespaceId": {c.cfg.Namespace}, "groupName": {c.cfg.Group}, "dataId": {c.cfg.DataID}}},
 		v1: request{http.MethodGet, "v1/cs/configs", url.Values{"tenant": {tenant}, "group": {c.cfg.Group}, "dataId": {c.cfg.DataID}}},
 	})

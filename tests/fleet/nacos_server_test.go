@@ -28,6 +28,8 @@ type nacosServer struct {
 	token  string
 	logins int
 	beats  int
+	// writing is how many more reads find the configuration locked by a writer.
+	writing int
 	// configs and instances are keyed by "namespace/group/name".
 	configs   map[string]string
 	instances map[string]bool
@@ -75,6 +77,16 @@ func (n *nacosServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (n *nacosServer) login(w http.ResponseWriter, r *http.Request) {
+	// Nacos throws an exception that no handler knows. Each release words it its own way.
+	body, unknown := map[string]string{
+		"typo-2.2": "caused: typo-2.2;",
+		"typo-2.5": "caused: User typo-2.5 not found;",
+		"typo-3.0": `{"code":30000,"message":"User typo-3.0 not found","data":null}`,
+	}[r.PostFormValue("username")]
+	if unknown {
+		http.Error(w, body, http.StatusInternalServerError)
+		return
+	}
 	if r.PostFormValue("password") != nacosPassword {
 		http.Error(w, "unknown user!", http.StatusForbidden)
 		return
@@ -96,6 +108,11 @@ func (n *nacosServer) serve(w http.ResponseWriter, r *http.Request, route string
 	instance := fmt.Sprintf("%s/%s/%s %s:%s", namespace, r.FormValue("groupName"), service, r.FormValue("ip"), r.FormValue("port"))
 	if r.FormValue("heartBeat") == "true" {
 		route += " beat"
+	}
+	if n.writing > 0 && route == "GET v3/client/cs/config" {
+		n.writing--
+		envelope(20004, nil)
+		return
 	}
 	switch route {
 	case "GET v1/cs/configs":

@@ -50,9 +50,16 @@ func TestNacosClientRidesOutChanges(t *testing.T) {
 		n.with(func() { n.token = "token-2" })
 		requireRead("the token has expired")
 
+		n.with(func() { n.writing = 2 })
+		requireRead("it was being written")
+
 		n.with(func() { n.status = http.StatusServiceUnavailable })
 		_, err := client.Read(t.Context())
 		require.ErrorAs(t, err, new(*handler.AwayError))
+
+		n.with(func() { n.status = http.StatusInternalServerError })
+		_, err = n.client(t, func(*nacos.Config) {}).Read(t.Context())
+		require.ErrorAs(t, err, new(*handler.AwayError), "a login may fail for the server's own reasons")
 
 		n.with(func() { n.status, n.api = 0, map[string]string{"v1": "v3", "v3": "v1"}[n.api] })
 		requireRead("the server was replaced by one of another release")
@@ -71,6 +78,9 @@ func TestNacosClientNamesTheCause(t *testing.T) {
 			change func(*nacos.Config)
 		}{
 			{"refused the password", func(c *nacos.Config) { c.Password = "wrong-password" }},
+			{"has no user", func(c *nacos.Config) { c.User = "typo-2.2" }},
+			{"has no user", func(c *nacos.Config) { c.User = "typo-2.5" }},
+			{"has no user", func(c *nacos.Config) { c.User = "typo-3.0" }},
 			{"demands a user", func(c *nacos.Config) { c.User, c.Password = "", "" }},
 			{"does not allow user", func(c *nacos.Config) { c.User = "guest" }},
 			{"has no configuration", func(c *nacos.Config) { c.Namespace = "other" }},

@@ -39,6 +39,8 @@ type catalog struct {
 	topics map[string][]string
 	// clusters holds one client for all the pipelines on each cluster.
 	clusters map[string]*kafka.Client
+	// groups names the pipeline that had each group at the last reading.
+	groups map[kafkaGroup]string
 }
 
 func newCatalog(process *Process, defined *Definitions) *catalog {
@@ -73,7 +75,7 @@ func (c *catalog) Pipelines(ctx context.Context) ([]fleet.Pipeline, error) {
 			pipelines = append(pipelines, r.pipeline(set[name]))
 		}
 	}
-	c.loaded = r.nowLoaded
+	c.loaded, c.groups = r.nowLoaded, keepGroupsApart(pipelines, c.groups)
 	maps.DeleteFunc(c.clusters, func(_ string, client *kafka.Client) bool { return !r.inUse[client] && client.Close() == nil })
 	c.count.Store(int64(len(pipelines)))
 	c.process.Metrics.AllowEmpty()

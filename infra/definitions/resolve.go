@@ -108,6 +108,10 @@ func (s Set) checkClashes(found *problems) {
 		p := s[name]
 		if group, ok := p.Settings[nameGroup]; ok {
 			key := p.spell(nameBrokers, nameGroup)
+			if p.PerTopic() {
+				// Only a worker knows the topics, and so whether two of them give one group.
+				key += p.spell(nameTopics)
+			}
 			if other := groups[key]; other != "" {
 				found.add(group.at, "pipelines %q and %q have the same kafka_group, but each needs its own", other, name)
 			}

@@ -62,6 +62,19 @@ pipelines:
 	}
 }
 
+func TestAGroupIsNamedByAPatternsGroups(t *testing.T) {
+	set := parse(t, `
+version: 1
+defaults: {kafka_group: 'x.{1}.{2}'}
+pipelines:
+  cdc: {topics: '^cdc\.(\w+)\.(\w+)$', table: '{1}.{2}'}
+  logs: {topics: '^logs\.(\w+)\.(\w+)$', table: '{1}.{2}'}
+`)
+	require.NoError(t, set.Check(config.Sources{}))
+	p, _ := set.Find("cdc:cdc.shop.orders")
+	require.Equal(t, "x.shop.orders", p.Settings["KAFKA_GROUP"].Text)
+}
+
 func TestDiffWarnsOfARename(t *testing.T) {
 	before := parse(t, "version: 1\npipelines: {a: {topics: t, table: t}, b: {topics: u, table: u, batch_rows: 1}, same: {}}")
 	after := parse(t, "version: 1\npipelines: {c: {topics: t, table: t}, b: {topics: u, table: u, priority: 2}, same: {}}")

@@ -81,8 +81,9 @@ func (p Pipeline) match(topic string) []string {
 }
 
 func (p Pipeline) checkPerTopic(found *problems) {
-	if group, ok := p.Settings[nameGroup]; ok && !strings.Contains(group.Text, "{topic}") {
-		found.add(group.at, "each topic of pipeline %q needs its own group, so kafka_group must hold {topic}", p.Name)
+	group, ok := p.Settings[nameGroup]
+	if ok && !placeholder.MatchString(group.Text) {
+		found.add(group.at, "each topic of pipeline %q needs its own group, so kafka_group must hold {topic}, or {1} to {9}", p.Name)
 	}
 	for _, listed := range p.Topics() {
 		groups := 0

@@ -170,6 +170,25 @@ func TestPatternSendsEachTopicToItsTable(t *testing.T) {
 	r.stop(worker)
 }
 
+func TestANewTopicDoesNotTakeAnothersGroup(t *testing.T) {
+	r := newRig(t)
+	prefix := testbed.Unique("cdc")
+	old := r.topic(prefix+"-b-orders", 1)
+	old.createTable()
+	r.write(fmt.Sprintf("cdc: {topics: '^%s-(.)-(.+)', table: '{topic}', kafka_group: '%[1]s.{2}'}", prefix))
+	worker := testbed.StartSluice(t, r.fromFile(), "run")
+	sendAndAwait(worker, old)
+
+	clashing, other := r.topic(prefix+"-a-orders", 1), r.topic(prefix+"-a-refunds", 1)
+	clashing.createTable()
+	other.createTable()
+	r.awaitLog(worker, "would share the Kafka group", `"pipeline":"cdc:`+clashing.Name)
+	sendAndAwait(worker, old, other)
+	require.Zero(t, old.stops(worker))
+	r.stop(worker)
+	require.Positive(t, other.Committed(t, prefix+".refunds")[0])
+}
+
 func TestRotatedSecretRestartsItsPipeline(t *testing.T) {
 	r := newRig(t)
 	server := testbed.StartClickHouse(t, testbed.ClickHouseOptions{Users: []testbed.User{{Name: "loader", Password: "right-password"}}})

@@ -19,6 +19,7 @@ const (
 	partialInsert
 	emptyToken
 	staleReplica
+	registryDown
 	lateRequest
 
 	crash
@@ -43,7 +44,7 @@ const (
 
 func (f fault) String() string {
 	return [...]string{
-		"lost request", "lost reply", "partial insert", "token without rows", "stale replica", "late request",
+		"lost request", "lost reply", "partial insert", "token without rows", "stale replica", "registry down", "late request",
 		"crash", "freeze", "SIGTERM", "two owners", "broker down", "orderly restart", "server kill", "upgrade", "evicted token",
 		"compaction", "retention", "added column", "changed key", "changed setting", "added shard", "added partition",
 	}[f]

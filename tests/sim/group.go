@@ -116,7 +116,10 @@ func (m *member) gather(limit handler.Limit) (polled handler.Polled) {
 		polled.Rebalanced, polled.Owned = true, m.owned
 		return polled
 	}
-	for _, key := range m.owned {
+	// One poll holds runs of several partitions, and any of them may come first.
+	first := m.rand.IntN(max(1, len(m.owned)))
+	for i := range m.owned {
+		key := m.owned[(first+i)%len(m.owned)]
 		at, fetching := m.positions[key]
 		switch l := m.logs[key.Partition]; {
 		case !fetching || limit.Records <= 0 || at == l.end() && at >= l.first:

@@ -34,8 +34,9 @@ type partitionLog struct {
 
 // record is an offset's content, with what must become of it.
 type record struct {
-	kind kind
-	at   time.Time
+	kind   kind
+	schema schemaID
+	at     time.Time
 	// removed says that compaction took it.
 	removed bool
 	fate
@@ -53,7 +54,7 @@ func (l *partitionLog) between(from, to int64) []coerce.Record {
 		}
 		out = append(out, coerce.Record{Topic: l.key.Topic, Partition: l.key.Partition, Offset: offset, TimestampMs: r.at.UnixMilli()})
 		if r.kind != tombstone {
-			out[len(out)-1].Value = []byte{byte(r.kind)}
+			out[len(out)-1].Value = []byte{byte(r.kind), byte(r.schema)}
 		}
 	}
 	return out
@@ -68,7 +69,7 @@ func (k *kafka) grow() {
 
 func (k *kafka) produce(partition int, what kind) {
 	l := k.logs[partition]
-	l.records = append(l.records, &record{kind: what, at: k.time()})
+	l.records = append(l.records, &record{kind: what, schema: k.registry.choose(), at: k.time()})
 	for _, g := range k.groups {
 		for _, m := range g.members {
 			m.proc.stir()

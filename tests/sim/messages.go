@@ -6,7 +6,7 @@ import (
 	"sluice/coerce"
 )
 
-// kind is what a message is. Its one byte is the whole message.
+// kind is what a message is. It is the message's first byte.
 type kind byte
 
 const (
@@ -38,12 +38,18 @@ func (k kind) rows() int {
 
 // format decodes the simulation's messages. Whether it is strict is the setting
 // that a fault changes.
-type format struct{ strict bool }
+type format struct {
+	strict  bool
+	schemas *schemaCache
+}
 
 func (f format) Fingerprint() string                { return fmt.Sprint("sim ", f.strict) }
 func (f format) NewDecoder([]string) coerce.Decoder { return f }
 
 func (f format) Decode(record *coerce.Record, w *coerce.Writer) error {
+	if err := f.schemas.need(schemaID(record.Value[1])); err != nil {
+		return err
+	}
 	k := kind(record.Value[0])
 	if k == bad || k == iffy && f.strict {
 		return coerce.Rejectf(coerce.Malformed, "the message is bad")

@@ -49,6 +49,7 @@ type world struct {
 	*scheduler
 	kafka      *kafka
 	clickhouse *clickhouse
+	registry   *registry
 	options    handler.Options
 	// strict is the setting that the next worker starts with.
 	strict     bool
@@ -75,7 +76,7 @@ type world struct {
 
 func newWorld(seed uint64, trace io.Writer) *world {
 	w := &world{scheduler: &scheduler{rand: rand.New(rand.NewPCG(seed, 0x511ce))}, trace: trace, strict: true, onBadValue: coerce.OnBadReject}
-	w.kafka, w.clickhouse = &kafka{world: w}, &clickhouse{world: w}
+	w.kafka, w.clickhouse, w.registry = &kafka{world: w}, &clickhouse{world: w}, &registry{world: w}
 	w.outcome.Halts = map[offsets.HaltKind]int{}
 	w.options = handler.Options{
 		Pipeline: pipelineName, Topics: []string{topicName}, Group: groupName, Start: handler.Point{Kind: handler.Earliest},
@@ -164,7 +165,7 @@ func (w *world) errand(in time.Duration, do func()) {
 
 // pipeline wires the real handler to the fakes, for one process.
 func (w *world) pipeline(p *process, strict bool) *handler.Pipeline {
-	codec, err := coerce.NewCodec(format{strict}, coerce.Options{OnBadValue: w.onBadValue})
+	codec, err := coerce.NewCodec(format{strict, &schemaCache{registry: w.registry}}, coerce.Options{OnBadValue: w.onBadValue})
 	if err != nil {
 		panic(err)
 	}

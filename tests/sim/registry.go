@@ -1,0 +1,59 @@
+package sim
+
+import (
+	"errors"
+	"time"
+
+	"sluice/handler"
+)
+
+// schemaID is a message's second byte. A message whose id is 0 needs no schema.
+type schemaID byte
+
+const schemaIDs = 4
+
+// registry hands out schemas, and can fail to.
+type registry struct {
+	*world
+	// inUse says that producers write with schemas.
+	inUse     bool
+	downUntil time.Duration
+}
+
+var errRegistryAway = &handler.AwayError{Service: "registry", Err: errors.New("503 Service Unavailable")}
+
+// choose picks the schema of a new message.
+func (r *registry) choose() schemaID {
+	if !r.inUse {
+		return 0
+	}
+	return schemaID(r.rand.IntN(schemaIDs))
+}
+
+// request is one question to the registry.
+func (r *registry) request() error {
+	r.sleep(r.between(100*time.Microsecond, 20*time.Millisecond))
+	if r.strikes(registryDown, crucial) {
+		r.downUntil = r.now + r.between(time.Millisecond, time.Second)
+	}
+	if r.now < r.downUntil {
+		return errRegistryAway
+	}
+	return nil
+}
+
+// schemaCache holds the schemas that one process has fetched.
+type schemaCache struct {
+	registry *registry
+	held     [schemaIDs]bool
+}
+
+// need fails unless the process has a schema, or can get it.
+func (c *schemaCache) need(id schemaID) error {
+	if id == 0 || c.held[id] {
+		return nil
+	}
+	err := c.registry.request()
+	c.held[id] = err == nil
+	return err
+}

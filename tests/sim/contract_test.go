@@ -16,7 +16,7 @@ func TestTheFakeClickHouseKeepsTheContract(t *testing.T) {
 	t.Parallel()
 	contract.Run(t, func(t *testing.T, setup contract.Setup, body func(contract.Server)) {
 		t.Helper()
-		w := newWorld(1, nil)
+		w := newPlayer(t).newWorld(1, nil)
 		defer w.close()
 		w.clickhouse.layout = layout{
 			positions: true, partLog: true, view: setup.View, transform: setup.Transform, replacing: setup.Replacing,

@@ -76,7 +76,7 @@ func (w *world) strikes(f fault, how tension) bool {
 // step is any point at which a process waits for a server.
 func (w *world) step(ctx context.Context, how tension) error {
 	p := w.running.proc
-	for f := crash; f < faultKinds && w.faultsLeft > 0; f++ {
+	for f := crash; f < faultKinds && w.faultsLeft > 0 && w.now < faultsEnd; f++ {
 		// Most of these matter only to a batch whose worker has been interrupted.
 		weight := how
 		if f > freeze && w.now > w.shakenUntil {

@@ -7,9 +7,7 @@
 package sim
 
 import (
-	"container/heap"
 	"context"
-	"iter"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -26,6 +24,7 @@ type scheduler struct {
 	// running is the task that has the turn, or nil between turns.
 	running *task
 	procs   []*process
+	idle    *coroutines
 }
 
 // epoch is the wall time at which every run begins.
@@ -33,40 +32,13 @@ func epoch() time.Time { return time.Unix(1_900_000_000, 0).UTC() }
 
 func (s *scheduler) time() time.Time { return epoch().Add(s.now) }
 
-// event is a task's wake-up or, without a task, something that a server does.
-type event struct {
-	at    time.Duration
-	order uint64
-	task  *task
-	// nap tells which of the task's sleeps this ends.
-	nap uint64
-	do  func()
-}
-
-type eventQueue []*event
-
-func (q eventQueue) Len() int      { return len(q) }
-func (q eventQueue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q *eventQueue) Push(e any)   { *q = append(*q, e.(*event)) } //nolint:forcetypeassert // Only push calls it.
-
-func (q eventQueue) Less(i, j int) bool {
-	return q[i].at < q[j].at || q[i].at == q[j].at && q[i].order < q[j].order
-}
-
-func (q *eventQueue) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
-}
-
-func (s *scheduler) push(e *event) {
+func (s *scheduler) push(e event) {
 	s.issued++
-	e.order = s.issued
-	heap.Push(&s.events, e)
+	s.events.push(e)
 }
 
 // after runs do, outside any task, once d has passed.
-func (s *scheduler) after(d time.Duration, do func()) { s.push(&event{at: s.now + d, do: do}) }
+func (s *scheduler) after(d time.Duration, do func()) { s.push(event{at: s.now + d, do: do}) }
 
 // between returns a random duration from least up to most.
 func (s *scheduler) between(least, most time.Duration) time.Duration {
@@ -78,12 +50,11 @@ func (s *scheduler) chance(p float64) bool { return s.rand.Float64() < p }
 // run takes turns until done says so, and reports false if the limit comes first.
 func (s *scheduler) run(limit time.Duration, done func() bool) bool {
 	for !done() {
-		if len(s.events) == 0 || s.events[0].at > limit {
+		e, due := s.events.pop(limit)
+		if !due {
 			s.now = max(s.now, limit)
 			return false
 		}
-		e := s.events[0]
-		heap.Pop(&s.events)
 		s.now = e.at
 		switch t := e.task; {
 		case t == nil:
@@ -105,6 +76,7 @@ func (s *scheduler) run(limit time.Duration, done func() bool) bool {
 
 // close ends every task that is left.
 func (s *scheduler) close() {
+	s.running = nil
 	for _, p := range s.procs {
 		for _, t := range p.tasks {
 			t.kill()
@@ -124,19 +96,14 @@ type process struct {
 
 // task is a goroutine of a process.
 type task struct {
-	proc  *process
-	next  func() (struct{}, bool)
-	stop  func()
-	yield func(struct{}) bool
-	done  bool
-	nap   uint64
+	proc      *process
+	coroutine *coroutine
+	done      bool
+	nap       uint64
 	// waiter is woken when this task ends. So is any that is restless.
 	waiter   *task
 	restless bool
 }
-
-// killed unwinds the stack of a task whose process is dead.
-type killed struct{}
 
 func (s *scheduler) spawn(name string, main func(*process)) *process {
 	p := &process{scheduler: s, name: name}
@@ -151,14 +118,10 @@ func (s *scheduler) spawn(name string, main func(*process)) *process {
 // Go implements handler.Runtime.
 func (p *process) Go(f func()) handler.Task {
 	t := &task{proc: p}
-	t.next, t.stop = iter.Pull(func(yield func(struct{}) bool) {
-		defer func() {
-			if r := recover(); r != nil && r != (killed{}) {
-				panic(r)
-			}
-		}()
-		t.yield = yield
-		f()
+	t.coroutine = p.idle.take(func() {
+		if !t.done {
+			f()
+		}
 	})
 	p.tasks = append(slices.DeleteFunc(p.tasks, func(t *task) bool { return t.done }), t)
 	t.wakeIn(0)
@@ -166,7 +129,8 @@ func (p *process) Go(f func()) handler.Task {
 }
 
 func (t *task) resume() {
-	if _, more := t.next(); more {
+	t.coroutine.resume()
+	if t.coroutine.body != nil {
 		return
 	}
 	t.done = true
@@ -177,12 +141,14 @@ func (t *task) resume() {
 }
 
 func (t *task) kill() {
-	t.done = true
-	t.stop()
+	if !t.done {
+		t.done = true
+		t.coroutine.resume()
+	}
 }
 
 func (t *task) wakeIn(d time.Duration) {
-	t.proc.push(&event{at: t.proc.now + d, task: t, nap: t.nap})
+	t.proc.push(event{at: t.proc.now + d, task: t, nap: t.nap})
 }
 
 // stir wakes the process's tasks that wait for any news.
@@ -198,8 +164,12 @@ func (p *process) stir() {
 // sleep gives up the running task's turn for d, or until it is woken.
 func (s *scheduler) sleep(d time.Duration) {
 	t := s.running
+	if t == nil {
+		panic(killed{}) // A dead process's deferred calls get no further.
+	}
 	t.wakeIn(d)
-	if !t.yield(struct{}{}) {
+	t.coroutine.yield(struct{}{})
+	if t.done {
 		panic(killed{})
 	}
 	t.nap++

@@ -12,12 +12,20 @@ import (
 
 const runsInCI = 2000
 
+func newPlayer(tb testing.TB) *Player {
+	tb.Helper()
+	player := &Player{}
+	tb.Cleanup(player.Close)
+	return player
+}
+
 func TestNothingIsLostOrRepeated(t *testing.T) {
 	t.Parallel()
+	player := newPlayer(t)
 	var faults [faultKinds]int
 	halts, replays := map[offsets.HaltKind]int{}, 0
 	for seed := uint64(1); seed <= runsInCI; seed++ {
-		outcome := Run(seed, nil)
+		outcome := player.Run(seed, nil)
 		require.Empty(t, outcome.Violations, "to see the run: go run ./tests/sim/soak -first %d -runs 1 -trace", seed)
 		for f, n := range outcome.Faults {
 			faults[f] += n
@@ -39,25 +47,28 @@ func TestNothingIsLostOrRepeated(t *testing.T) {
 // These seeds reach corners that a few thousand runs do not.
 func TestRareSeeds(t *testing.T) {
 	t.Parallel()
+	player := newPlayer(t)
 	for _, seed := range []uint64{505, 1115, 15364, 106710, 226579} {
-		require.Empty(t, Run(seed, nil).Violations, "seed %d", seed)
+		require.Empty(t, player.Run(seed, nil).Violations, "seed %d", seed)
 	}
 }
 
 func TestARunDependsOnItsSeedAlone(t *testing.T) {
 	t.Parallel()
+	player := newPlayer(t)
 	for seed := range uint64(40) {
 		var first, second strings.Builder
-		outcome := Run(seed, &first)
-		require.Equal(t, outcome, Run(seed, &second), "seed %d", seed)
+		outcome := player.Run(seed, &first)
+		require.Equal(t, outcome, player.Run(seed, &second), "seed %d", seed)
 		require.Equal(t, first.String(), second.String(), "seed %d", seed)
-		require.Equal(t, outcome, Run(seed, nil), "seed %d, untraced", seed)
+		require.Equal(t, outcome, player.Run(seed, nil), "seed %d, untraced", seed)
 	}
 }
 
 func BenchmarkRun(b *testing.B) {
+	player := newPlayer(b)
 	for seed := uint64(0); b.Loop(); seed++ {
-		if v := Run(seed, nil).Violations; len(v) > 0 {
+		if v := player.Run(seed, nil).Violations; len(v) > 0 {
 			b.Fatal(fmt.Sprint("seed ", seed), v)
 		}
 	}

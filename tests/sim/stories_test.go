@@ -27,7 +27,7 @@ type story struct {
 func newStory(t *testing.T) *story {
 	t.Helper()
 	t.Parallel()
-	w := newWorld(1, nil)
+	w := newPlayer(t).newWorld(1, nil)
 	t.Cleanup(w.close)
 	w.clickhouse.layout = layout{window: 48, lifetime: time.Hour, tablePartitions: 2, partLog: true}
 	w.clickhouse.addServer()

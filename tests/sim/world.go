@@ -74,8 +74,8 @@ type world struct {
 	outcome Outcome
 }
 
-func newWorld(seed uint64, trace io.Writer) *world {
-	w := &world{scheduler: &scheduler{rand: rand.New(rand.NewPCG(seed, 0x511ce))}, trace: trace, strict: true, onBadValue: coerce.OnBadReject}
+func (p *Player) newWorld(seed uint64, trace io.Writer) *world {
+	w := &world{scheduler: &scheduler{rand: rand.New(rand.NewPCG(seed, 0x511ce)), idle: &p.idle}, trace: trace, strict: true, onBadValue: coerce.OnBadReject}
 	w.kafka, w.clickhouse, w.registry = &kafka{world: w}, &clickhouse{world: w}, &registry{world: w}
 	w.outcome.Halts = map[offsets.HaltKind]int{}
 	w.options = handler.Options{
@@ -86,9 +86,15 @@ func newWorld(seed uint64, trace io.Writer) *world {
 	return w
 }
 
+// Player plays runs, one after another. Its zero value is ready.
+type Player struct{ idle coroutines }
+
+// Close frees what the player keeps between runs.
+func (p *Player) Close() { p.idle.close() }
+
 // Run plays the run of a seed. If trace is not nil, the run is told there.
-func Run(seed uint64, trace io.Writer) (outcome Outcome) {
-	w := newWorld(seed, trace)
+func (p *Player) Run(seed uint64, trace io.Writer) (outcome Outcome) {
+	w := p.newWorld(seed, trace)
 	defer w.close()
 	defer func() {
 		if r := recover(); r != nil {

@@ -41,9 +41,11 @@ func main() {
 	var group sync.WaitGroup
 	for range *threads {
 		group.Go(func() {
+			var player sim.Player
+			defer player.Close()
 			for n := taken.Add(1); n <= *runs; n = taken.Add(1) {
 				seed := *first + n - 1
-				if failures := total.add(seed, sim.Run(seed, story)); failures >= *most {
+				if failures := total.add(seed, player.Run(seed, story)); failures >= *most {
 					return
 				}
 			}

@@ -58,6 +58,7 @@ func catalogue(shards int) []fault {
 		{"an orderly restart of ClickHouse", 2, false, restartServer},
 		{"SIGKILL of the broker", 1, false, killBroker},
 	}
+	faults = append(faults, chores()...)
 	if shards > 1 {
 		faults = append(faults, fault{"a failing address of a shard", 20, false, failAddress})
 	}
@@ -134,6 +135,8 @@ func (w *world) draw(random *rand.Rand, f fault) strike {
 	switch where := random.IntN(4); {
 	case f.name == killServerInsert:
 		s.step.At = testbed.BeforeData
+	case f.name == refillTable || f.name == swapTable:
+		s.step.At = max(s.step.At, testbed.BeforeData)
 	case where == 0:
 		s.shard, s.step.Pattern, s.step.At = 0, `INSERT INTO \S*sluice_offsets`, s.step.At%2
 	case where == 1:

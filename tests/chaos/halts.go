@@ -20,6 +20,10 @@ type halt struct {
 	handler.Trouble
 	// kill is the index of the kill of ClickHouse that the batch was pending across, or -1.
 	kill int
+	// chore says that an operator worked on the pipeline's tables while it was pending.
+	chore bool
+	// byToken says that a worker with ON_DOUBT=token finished it, so that no person had to.
+	byToken bool
 	// found says how many of the batch's rows each table held.
 	found string
 }
@@ -36,30 +40,52 @@ func (w *world) answerHalt(p *pipeline) {
 	if len(w.troubles(p)) == 0 {
 		return // It was answered for another worker.
 	}
-	for _, worker := range p.workers {
-		worker.kill()
-		worker.eachProxy((*testbed.Proxy).Cut)
-	}
-	time.Sleep(deadline) // By then the server has ended whatever was open.
-
+	w.killWorkers(p)
 	for _, trouble := range w.troubles(p) {
-		h := halt{pipeline: p, Trouble: trouble}
-		remedy := "--replay"
-		switch batch := batchOf(trouble.Message); offsets.HaltKind(trouble.Kind) {
-		case offsets.HaltDoubt:
-			h.kill, h.found = w.killDuring(p, batch), w.deleteBatch(p, batch)
-		case offsets.HaltTooHeavy:
-			remedy = "--deadline=" + (4 * deadline).String()
-		default:
-			w.t.Fatalf("%s halted, and no fault should cause that: %s", p.table, trouble.Message)
-		}
-		if result := testbed.RunSluice(quiet{w.t}, p.settings, "resolve", remedy, "--yes"); result.Code != 0 {
-			w.t.Fatalf("sluice resolve %s: exit code %d: %s", remedy, result.Code, result.Stderr)
-		}
+		h := w.answer(p, trouble)
 		w.mu.Lock()
 		w.halts = append(w.halts, h)
 		w.mu.Unlock()
 	}
+}
+
+func (w *world) answer(p *pipeline, trouble handler.Trouble) halt {
+	h := halt{pipeline: p, Trouble: trouble}
+	remedy, batch := "--replay", batchOf(trouble.Message)
+	switch offsets.HaltKind(trouble.Kind) {
+	case offsets.HaltDoubt:
+		h.kill, h.chore = w.causes(p, batch)
+		h.found = w.countBatch(p, batch)
+		h.byToken = w.token && h.kill >= 0 && w.tryToken(p, batch)
+		if h.byToken {
+			h.found += "; after ON_DOUBT=token, " + w.countBatch(p, batch)
+			return h
+		}
+		w.deleteBatch(p, batch)
+	case offsets.HaltTooHeavy:
+		remedy = "--deadline=" + (4 * deadline).String()
+	default:
+		w.t.Fatalf("%s halted, and no fault should cause that: %s", p.table, trouble.Message)
+	}
+	result := testbed.RunSluice(quiet{w.t}, p.settings, "resolve", remedy, "--yes")
+	if result.Code != 0 {
+		w.t.Fatalf("sluice resolve %s: exit code %d: %s", remedy, result.Code, result.Stderr)
+	}
+	return h
+}
+
+// tryToken runs a worker with ON_DOUBT=token until it halts or has finished a batch, and reports which.
+func (w *world) tryToken(p *pipeline, batch string) bool {
+	worker := testbed.StartSluice(quiet{w.t}, p.settings.With(testbed.Settings{"ON_DOUBT": "token"}))
+	finished := false
+	testbed.Eventually(w.t, "ON_DOUBT=token to settle batch "+batch, func() bool {
+		exited := worker.Exited()
+		finished = w.databases[0].Int(w.t, "SELECT countIf(kind = 'batch' AND JSONExtractString(data, 'id') = '"+batch+"') FROM sluice_offsets "+
+			"WHERE pipeline = '"+p.table+"' GROUP BY seq ORDER BY seq DESC LIMIT 1") == 0
+		return finished || exited
+	})
+	worker.Stop(quiet{w.t})
+	return finished
 }
 
 // batchOf gives the id of the batch that a halt's message is about, or nothing.
@@ -79,8 +105,8 @@ func (w *world) troubles(p *pipeline) []handler.Trouble {
 	return report.Troubles
 }
 
-// killDuring finds the first kill of ClickHouse since the batch's attempt began.
-func (w *world) killDuring(p *pipeline, batch string) int {
+// causes finds the first kill of ClickHouse since the batch's attempt began, and whether there was a chore.
+func (w *world) causes(p *pipeline, batch string) (kill int, worked bool) {
 	var pending offsets.Batch
 	w.must(json.Unmarshal([]byte(w.databases[0].Value(w.t, fmt.Sprintf("SELECT data FROM sluice_offsets WHERE pipeline = '%s' AND "+
 		"kind = 'batch' AND JSONExtractString(data, 'id') = '%s' ORDER BY seq DESC LIMIT 1", p.table, batch))), &pending))
@@ -92,10 +118,11 @@ func (w *world) killDuring(p *pipeline, batch string) int {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.IndexFunc(w.kills, func(back time.Time) bool { return back.After(began) })
+	return slices.IndexFunc(w.kills, func(back time.Time) bool { return back.After(began) }),
+		slices.ContainsFunc(w.chores, func(c chore) bool { return c.pipeline == p && c.ended.After(began) })
 }
 
-func (w *world) deleteBatch(p *pipeline, batch string) string {
+func (w *world) countBatch(p *pipeline, batch string) string {
 	var found []string
 	for _, table := range p.tables() {
 		count := "count()"
@@ -103,33 +130,38 @@ func (w *world) deleteBatch(p *pipeline, batch string) string {
 			count = "sum(total)"
 		}
 		found = append(found, fmt.Sprintf("%d in %s", w.sumOnShards("SELECT "+count+" FROM "+table+" WHERE _batch = "+batch), table))
-		for _, db := range w.databases {
-			db.Exec(w.t, "ALTER TABLE "+table+" DELETE WHERE _batch = "+batch+" SETTINGS mutations_sync = 1")
-		}
 	}
 	return strings.Join(found, ", ")
 }
 
-// reportHalts explains each halt. Only a kill of ClickHouse may cause a doubt, and only where there is no evidence.
+func (w *world) deleteBatch(p *pipeline, batch string) {
+	for _, table := range p.tables() {
+		for _, db := range w.databases {
+			db.Exec(w.t, "ALTER TABLE "+table+" DELETE WHERE _batch = "+batch+" SETTINGS mutations_sync = 1")
+		}
+	}
+}
+
+// reportHalts explains each halt, and counts the kills of ClickHouse that led to one.
 func (w *world) reportHalts() {
 	for _, p := range w.pipelines {
-		guilty := map[int]bool{}
-		var count int
+		// A kill is guilty if nothing else befell the batch, and pardoned if ON_DOUBT=token settled all that it left.
+		guilty, unpardoned := map[int]bool{}, map[int]bool{}
+		var count, afterChores int
 		for _, h := range w.halts {
 			if h.pipeline != p {
 				continue
 			}
 			count++
-			if h.Kind == string(offsets.HaltTooHeavy) {
-				w.t.Logf("  halt of %s: the machine was too slow for the deadline of %s, five times running", p.table, deadline)
-				continue
+			switch {
+			case !w.explain(h):
+			case h.chore:
+				afterChores++
+			case h.byToken:
+				guilty[h.kill] = true
+			default:
+				guilty[h.kill], unpardoned[h.kill] = true, true
 			}
-			if h.kill < 0 || len(p.copies) == 0 {
-				w.t.Errorf("%s halted, and nothing explains it: %s", p.table, h.Message)
-				continue
-			}
-			guilty[h.kill] = true
-			w.t.Logf("  halt of %s: a batch was pending across kill %d of ClickHouse. Its rows: %s\n    %s", p.table, h.kill+1, h.found, h.Message)
 		}
 		w.reportCleared(p)
 		history := func(what string) int64 {
@@ -137,9 +169,31 @@ func (w *world) reportHalts() {
 		}
 		w.t.Logf("%s: %d batches, of which %d were replayed and %d needed a new attempt", p.table,
 			history("kind = 'batch'"), history("kind = 'batch' AND replayed"), history("kind = 'batch' AND attempt > 0"))
-		w.t.Logf("%s: %d halts, of which %d needed a person, after %d of %d kills of ClickHouse",
-			p.table, history("kind = 'halt'"), count, len(guilty), len(w.kills))
+		w.t.Logf("%s: %d halts, of which %d needed a person: %d after work on its tables, and others after %d of %d kills of ClickHouse",
+			p.table, history("kind = 'halt'"), count, afterChores, len(guilty), len(w.kills))
+		if w.token {
+			w.t.Logf("%s: with ON_DOUBT=token, %d of those kills still needed a person", p.table, len(unpardoned))
+		}
 	}
+}
+
+// explain tells a halt's cause, and reports whether it was a doubt with one. Only a kill of ClickHouse or work on a
+// table may cause a doubt. A table with evidence never has one.
+func (w *world) explain(h halt) bool {
+	p := h.pipeline
+	switch {
+	case h.Kind == string(offsets.HaltTooHeavy):
+		w.t.Logf("  halt of %s: the machine was too slow for the deadline of %s, five times running", p.table, deadline)
+		return false
+	case h.kill < 0 && !h.chore || len(p.copies) == 0:
+		w.t.Errorf("%s halted, and nothing explains it: %s", p.table, h.Message)
+		return false
+	case h.chore:
+		w.t.Logf("  halt of %s: a batch without a receipt was pending across work on its tables. Its rows: %s\n    %s", p.table, h.found, h.Message)
+	default:
+		w.t.Logf("  halt of %s: a batch was pending across kill %d of ClickHouse. Its rows: %s\n    %s", p.table, h.kill+1, h.found, h.Message)
+	}
+	return true
 }
 
 // reportCleared explains the halts in the history that no person answered. Each must be about a batch that a worker

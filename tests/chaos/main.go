@@ -1,8 +1,9 @@
 // Command chaos runs real workers against real servers while it kills, freezes and cuts off all three, and then
 // compares the identity of every row with what Kafka holds.
 //
-// Two pipelines load one topic. One table has materialized views, so only tokens can keep it right. The other can
-// give evidence. The seed fixes the series of faults, but not the instant at which each one strikes.
+// Three pipelines load one topic. One table has materialized views, so only receipts and tokens can keep it right.
+// The others can give evidence, and one of those has a TTL. Meanwhile an operator alters, refills and swaps tables.
+// The seed fixes the series of faults, but not the instant at which each one strikes.
 package main
 
 import (
@@ -24,6 +25,7 @@ type options struct {
 	shards, workers int
 	gap             time.Duration
 	logs            string
+	token           bool
 }
 
 func main() {
@@ -32,9 +34,10 @@ func main() {
 	flag.IntVar(&o.faults, "faults", 1000, "how many faults must strike")
 	flag.IntVar(&o.records, "records", 10_000_000, "how many records are produced")
 	flag.IntVar(&o.shards, "shards", 1, "ClickHouse servers; with several, each has two addresses, which fail")
-	flag.IntVar(&o.workers, "workers", 3, "workers for each of the two pipelines")
+	flag.IntVar(&o.workers, "workers", 3, "workers for each of the three pipelines")
 	flag.DurationVar(&o.gap, "gap", 700*time.Millisecond, "the mean time from one fault to the next")
 	flag.StringVar(&o.logs, "logs", "", "a folder for the workers' logs (default: a new one, kept if the run fails)")
+	flag.BoolVar(&o.token, "token", false, "give each doubt after a kill of ClickHouse to a worker with ON_DOUBT=token, before a person")
 	short := flag.Bool("short", false, "the form that CI runs: 40 faults over 200,000 records")
 	flag.Parse()
 	if *short {

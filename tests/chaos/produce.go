@@ -14,6 +14,7 @@ const (
 	// A message whose id is a multiple of badEvery has a value that does not fit its column.
 	badEvery       = 499
 	tombstoneEvery = 1009
+	expireEvery    = 97
 	// The ids of messages in transactions begin here.
 	firstTransactionalID = 1 << 40
 	tick                 = 100 * time.Millisecond

@@ -65,7 +65,8 @@ func (w *world) verify() {
 	w.t.Logf("Kafka holds %d good messages and %d bad ones, beside tombstones and aborted records", len(good), len(bad))
 	for _, p := range w.pipelines {
 		for _, table := range append([]string{p.table}, p.copies...) {
-			w.compare(table, good, w.onShards("SELECT id FROM "+table))
+			got := w.onShards("SELECT id FROM " + table)
+			w.compare(table, p.kept(good), p.kept(got))
 		}
 		for _, table := range p.sums {
 			if total := w.sumOnShards("SELECT sum(total) FROM " + table); total != int64(len(good)) {
@@ -74,12 +75,24 @@ func (w *world) verify() {
 		}
 		w.compare("the dead letters of "+p.table, bad, w.databases[0].Ints(w.t,
 			"SELECT JSONExtractInt(assumeNotNull(value), 'id') FROM sluice_dead_letters FINAL WHERE pipeline = '"+p.table+"'"))
-		if audit := testbed.RunSluice(quiet{w.t}, p.settings, "audit"); audit.Code == 0 {
+		if p.expires {
+			continue // An audit takes a row that expired out of turn for a missing one.
+		}
+		audit := testbed.RunSluice(quiet{w.t}, p.settings, "audit")
+		if audit.Code == 0 {
 			w.t.Logf("%s: sluice audit finds no difference", p.table)
 		} else {
 			w.t.Errorf("%s: sluice audit exits %d:\n%s%s", p.table, audit.Code, audit.Stdout, audit.Stderr)
 		}
 	}
+}
+
+// kept leaves out the ids that the table's TTL deletes, sooner or later.
+func (p *pipeline) kept(ids []int64) []int64 {
+	if !p.expires {
+		return ids
+	}
+	return slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return id%expireEvery == 0 })
 }
 
 func (w *world) compare(where string, want, got []int64) {

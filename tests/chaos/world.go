@@ -43,8 +43,9 @@ type world struct {
 	struck map[string]int
 	total  int
 	// kills has the time at which ClickHouse was back from each.
-	kills []time.Time
-	halts []halt
+	kills  []time.Time
+	halts  []halt
+	chores []chore
 }
 
 // pipeline is one table and its workers.
@@ -52,6 +53,8 @@ type pipeline struct {
 	table string
 	// copies hold the table's ids, and sums hold their count. Views fill both.
 	copies, sums []string
+	// expires says that a TTL deletes the rows whose id is a multiple of expireEvery.
+	expires bool
 	// settings reach the servers directly.
 	settings testbed.Settings
 	workers  []*worker
@@ -67,15 +70,14 @@ func (p *pipeline) tables() []string { return slices.Concat([]string{p.table}, p
 
 func schema() []string {
 	const (
-		// Deleting a halted batch can empty a table's newest part. If that were removed, the table's block number would
-		// fall, and sluice would take it for emptied and doubt the replay too.
-		window = " SETTINGS non_replicated_deduplication_window = 10000, remove_empty_parts = 0"
+		window = " SETTINGS non_replicated_deduplication_window = 10000"
 		table  = " (id Int64, n UInt8, _topic LowCardinality(String), _partition Int32, _offset Int64, _batch UInt64)" +
-			" ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id" + window
+			" ENGINE = MergeTree PARTITION BY id % 2 ORDER BY id"
 	)
 	return []string{
-		"CREATE TABLE with_evidence" + table,
-		"CREATE TABLE with_views" + table,
+		"CREATE TABLE with_evidence" + table + window,
+		"CREATE TABLE with_ttl" + table + fmt.Sprintf(" TTL toDateTime(if(id %% %d = 0, 1, 4000000000))", expireEvery) + window,
+		"CREATE TABLE with_views" + table + window,
 		"CREATE TABLE copies (id Int64, _batch UInt64) ENGINE = MergeTree ORDER BY id" + window,
 		"CREATE TABLE sums (_batch UInt64, total Int64) ENGINE = SummingMergeTree ORDER BY _batch" + window,
 		"CREATE MATERIALIZED VIEW to_copies TO copies AS SELECT id, _batch FROM with_views",
@@ -105,6 +107,7 @@ func newWorld(t testbed.TB, o options) *world {
 	}
 	w.addPipeline(&pipeline{table: "with_views", copies: []string{"copies"}, sums: []string{"sums"}})
 	w.addPipeline(&pipeline{table: "with_evidence"})
+	w.addPipeline(&pipeline{table: "with_ttl", expires: true})
 	w.began = time.Now()
 	return w
 }

@@ -38,7 +38,7 @@ func (w *world) arrange() {
 	w.enabled[crash] = w.enabled[crash] || w.chance(0.4)
 	// The key of a table that collapses rows decides which are the same.
 	w.enabled[changedKey] = w.enabled[changedKey] && !c.replacing
-	w.registry.inUse = w.enabled[registryDown]
+	w.registry.inUse, w.registry.inline = w.enabled[registryDown], w.chance(0.3)
 	w.kafka.compacted = w.enabled[compaction]
 	w.faultsLeft, w.faultRate, w.limitStalls = 2+w.rand.IntN(7), 0.001+0.003*w.rand.Float64(), true
 

@@ -165,6 +165,9 @@ func (m *member) Commit(ctx context.Context, commits []handler.Commit) error {
 	return nil
 }
 
+// CommitsBesidePolls implements handler.SharedConsumer.
+func (*member) CommitsBesidePolls() {}
+
 // Close implements handler.Consumer.
 func (m *member) Close() error {
 	m.members = slices.DeleteFunc(m.members, func(other *member) bool { return other == m })

@@ -1,9 +1,11 @@
 package sim
 
 import (
+	"context"
 	"errors"
 	"time"
 
+	"sluice/coerce"
 	"sluice/handler"
 )
 
@@ -16,7 +18,9 @@ const schemaIDs = 4
 type registry struct {
 	*world
 	// inUse says that producers write with schemas.
-	inUse     bool
+	inUse bool
+	// inline says that decoders fetch for themselves, as a program's own format may.
+	inline    bool
 	downUntil time.Duration
 }
 
@@ -48,12 +52,18 @@ type schemaCache struct {
 	held     [schemaIDs]bool
 }
 
-// need fails unless the process has a schema, or can get it.
+// need fails unless the process has a schema.
 func (c *schemaCache) need(id schemaID) error {
 	if id == 0 || c.held[id] {
 		return nil
 	}
-	err := c.registry.request()
-	c.held[id] = err == nil
-	return err
+	fetch := func(context.Context) error {
+		err := c.registry.request()
+		c.held[id] = c.held[id] || err == nil
+		return err
+	}
+	if c.registry.inline {
+		return fetch(context.Background())
+	}
+	return &coerce.Missing{What: "a schema", Fetch: fetch}
 }

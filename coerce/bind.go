@@ -33,8 +33,10 @@ func (w *worker) bindField(k *key, v *value.Value) {
 		w.offer(k.slot, v, k.rank)
 	case k.node != nil:
 		w.bind(k.node, v, k.rank)
-	default:
-		w.unknown("", v.Key, v)
+	case k.noted > w.start && w.element == nil && !w.quiet:
+		w.keepUnknown("", v.Key, v)
+	case w.unknown("", v.Key, v):
+		k.noted = w.serial
 	}
 }
 
@@ -115,14 +117,16 @@ func (w *worker) bindElements(n *node, v *value.Value, r rank) {
 	for _, c := range n.children {
 		if !c.indexed {
 			named = true
-			w.bind(c.node, w.gather(n, c, v), r)
+			gathered := w.gather(n, c, v)
+			w.noteHollow(c.node, gathered)
+			w.bind(c.node, gathered, r)
 		} else if m := element(v, c.index); m != nil {
 			w.bind(c.node, m, r)
 		}
 	}
 	w.quiet, w.matched = quiet, true
-	if named && !quiet && hasStranger(n, v) {
-		w.unknown("", n.name(), v)
+	if named && !quiet && w.noteStrangers(n, v) {
+		w.keepUnknown("", n.name(), v)
 	}
 }
 
@@ -191,15 +195,16 @@ func (w *worker) pick(n *node, c child, object *value.Value) *value.Value {
 		return deeper.Value
 	case found == nil:
 		absent := arena.New()
-		absent.Absent = true
+		absent.Hint = value.Absent
 		return absent
 	default:
 		return arena.Copy(found)
 	}
 }
 
-// hasStranger says that some member of v, at any depth, is for no column.
-func hasStranger(n *node, v *value.Value) bool {
+// noteStrangers notes the members of v, at any depth, that are for no column. It
+// says whether there are any.
+func (w *worker) noteStrangers(n *node, v *value.Value) (found bool) {
 	if len(n.slots) > 0 || n.ignored {
 		return false
 	}
@@ -208,11 +213,12 @@ func hasStranger(n *node, v *value.Value) bool {
 		if v.IsObject() {
 			next, _ = n.find(m.Key)
 		}
-		if next == nil || hasStranger(next, m) {
-			return true
+		if next == nil {
+			w.noteStray(n.path, m.Key)
 		}
+		found = next == nil || w.noteStrangers(next, m) || found
 	}
-	return false
+	return found
 }
 
 // offer gives a slot a field, which it keeps unless it has a better one.
@@ -233,11 +239,18 @@ func (w *worker) offer(s *slot, v *value.Value, r rank) {
 	}
 }
 
-// unknown notes a field that no column takes.
-func (w *worker) unknown(path, name string, v *value.Value) {
+// unknown notes a field that no column takes, unless some column holds it anyway.
+func (w *worker) unknown(path, name string, v *value.Value) (noted bool) {
 	if w.quiet || (w.element != nil && path == "" && w.element.has(name)) {
-		return
+		return false
 	}
+	w.noteStray(path, name)
+	w.keepUnknown(path, name, v)
+	return true
+}
+
+// keepUnknown counts such a field, and keeps it if it is wanted.
+func (w *worker) keepUnknown(path, name string, v *value.Value) {
 	w.context.Unknown++
 	if !w.plan.collects || w.writer.arena.Full() {
 		return

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-
-	"sluice/coerce/internal/column"
 )
 
 // Builder collects the rows of one batch. One goroutine uses it at a time.
@@ -20,24 +18,30 @@ type Builder struct {
 // maxSize keeps the offsets in a column within 32 bits.
 const maxSize = 3 << 30
 
-// Add is Take without a bound, which itself fetches whatever is Missing. A message
-// is loaded whole or rejected whole, and rows keep the order of their records.
+// Add is Fill without a bound. A message is loaded whole or rejected whole, and rows
+// keep the order of their records.
 //
 // An error is no fault of any message: a schema could not be fetched, say. It
 // wraps the cause, and the builder must be Reset.
 func (b *Builder) Add(records []Record) error {
+	taken, err := b.Fill(context.Background(), records, Bound{math.MaxInt, maxSize})
+	if err == nil && taken < len(records) {
+		return errors.New("a batch has grown past 3 GiB; lower SLUICE_BATCH_BYTES")
+	}
+	return err
+}
+
+// Fill is Take, and itself calls the Fetch of whatever is Missing.
+func (b *Builder) Fill(ctx context.Context, records []Record, bound Bound) (taken int, err error) {
 	for {
-		taken, err := b.Take(records, Bound{math.MaxInt, maxSize})
-		records = records[taken:]
+		more, err := b.Take(records[taken:], bound)
+		taken += more
 		missing, ok := errors.AsType[*Missing](err)
-		switch {
-		case err == nil && len(records) > 0:
-			return errors.New("a batch has grown past 3 GiB; lower SLUICE_BATCH_BYTES")
-		case !ok:
-			return err
+		if !ok {
+			return taken, err
 		}
-		if err := missing.Fetch(context.Background()); err != nil {
-			return records[0].failed(err)
+		if err := missing.Fetch(ctx); err != nil {
+			return taken, records[taken].failed(err)
 		}
 	}
 }
@@ -55,14 +59,8 @@ func (b *Builder) Result() Result {
 		Block: &w.block, Rejects: w.rejects, Empty: w.empty, Filtered: w.leftOut, MultiRow: w.multiRow,
 		UnknownFields: w.context.Unknown, NewColumns: w.news.columns(),
 	}
-	for i := range w.slots {
-		if n := w.slots[i].lost[column.Replaced]; n > 0 {
-			if r.Changed == nil {
-				r.Changed = map[string]int{}
-			}
-			r.Changed[w.plan.columns[i].Name] = n
-		}
-	}
+	w.countLosses(&r)
+	r.unfilled, r.strays = w.coverage()
 	return r
 }
 
@@ -83,9 +81,10 @@ func (b *Builder) Reset() {
 type Result struct {
 	Block   *Block
 	Rejects []Reject
-	// Empty counts the messages that gave no row, such as tombstones. Filtered is
-	// how many of those Options.Match left out.
-	Empty, Filtered int
+	// Empty counts the messages that gave no row, such as tombstones. Filtered
+	// lists those of them that Options.Match left out.
+	Empty    int
+	Filtered []Origin
 	// MultiRow says that some message held several rows.
 	MultiRow bool
 	// UnknownFields counts the fields that matched no column.
@@ -95,4 +94,11 @@ type Result struct {
 	// NewColumns are the columns to add before these records are decoded again.
 	// It is empty unless the options ask for that, and respects their cap.
 	NewColumns []Column
+	// Losses counts, by column, the other ways in which values were not kept whole.
+	Losses []Loss
+
+	// unfilled lists the columns for which no row had a field, and strays names the
+	// fields that no column took. Coverage reads them.
+	unfilled []int
+	strays   []string
 }

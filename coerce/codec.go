@@ -1,8 +1,10 @@
 package coerce
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"sync"
@@ -149,7 +151,7 @@ func (c *Codec) propose(records []Record, tombstones TombstoneMode) ([]Column, e
 		return nil, err
 	}
 	b := Builder{main: newWorker(p)}
-	if err := b.Add(records); err != nil {
+	if _, err := b.Fill(context.Background(), records, Bound{math.MaxInt, p.mostBytes}); err != nil {
 		return nil, err
 	}
 	return b.main.news.proposal(b.Rows()), nil

@@ -67,7 +67,12 @@ func outcomeOf(r Result) outcome {
 	for _, c := range r.Block.Select(all).Native() {
 		out.Columns[c.Name] = [2][]byte{bytes.Join(c.Data, nil), bytes.Join(c.Missing, nil)}
 	}
-	out.Block, out.Rejects = nil, slices.Clone(r.Rejects)
+	out.Block, out.Rejects, out.Filtered = nil, slices.Clone(r.Rejects), append([]Origin{}, r.Filtered...)
+	if len(r.Rejects) > 0 {
+		// How far a message was read before it was rejected may differ.
+		out.unfilled, out.strays = nil, nil
+	}
+	slices.Sort(out.strays)
 	return out
 }
 

@@ -21,6 +21,8 @@ type key struct {
 	node *node
 	rank rank
 	name string
+	// noted is past the worker's start once the name is among its strays.
+	noted uint64
 }
 
 // at says that the key's literal stands at the start of text, which has slack.
@@ -87,7 +89,7 @@ func (w *worker) newKey(name []byte) *key {
 }
 
 func (w *worker) resolve(k *key) {
-	k.slot = nil
+	k.slot, k.noted = nil, 0
 	if k.node, k.rank = w.plan.root.find(k.name); k.node != nil && len(k.node.slots) == 1 && len(k.node.children) == 0 && !k.node.exploded {
 		k.slot = &w.slots[k.node.slots[0]]
 	}

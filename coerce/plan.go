@@ -58,8 +58,8 @@ type slotPlan struct {
 	constant value.Value
 	// fallback fills a column that takes a field, in a row that has none for it.
 	fallback source
-	// path is that of a column which takes a field.
-	path       string
+	// prefix is the path of a column that takes a field, and a dot.
+	prefix     string
 	lenient    bool
 	decodesKey bool
 }
@@ -141,7 +141,7 @@ func (p *plan) addField(i int, path string, mapped bool) {
 		field = strings.Join(steps[:min(len(steps), 1)], "")
 	}
 	from := p.root
-	p.slots[i].path = strings.Join(steps, ".")
+	p.slots[i].prefix = strings.Join(steps, ".") + "."
 	switch {
 	// A path that starts with $ is the message's own, whatever follows.
 	case !strings.HasPrefix(path, "$") && p.codec.options.isFact(field):

@@ -24,7 +24,10 @@ type slot struct {
 	twice bool
 	// absent is the serial of the last row that gave it no value.
 	absent uint64
-	lost   column.Losses
+	// hollow is the serial of the last row whose elements had nothing for it, and full
+	// that of the last row before which had a field.
+	hollow, full uint64
+	lost         column.Losses
 }
 
 // use gives a slot its column.
@@ -151,7 +154,7 @@ func (w *worker) settle(s *slot, v *value.Value, o column.Outcome) bool {
 	o = w.context.Settle(s.col, o)
 	if o == column.Missing {
 		w.leave(s)
-		if v.Kind == value.Null && !v.Absent && s.seen == w.serial && !w.plan.columns[s.index].HasDefault {
+		if v.Kind == value.Null && v.Hint != value.Absent && s.seen == w.serial && !w.plan.columns[s.index].HasDefault {
 			w.context.Lose(column.NullToZero)
 		}
 	}

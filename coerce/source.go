@@ -173,9 +173,9 @@ func (w *worker) valueOf(s source, family column.Family) *value.Value {
 	case fromRow:
 		*v = value.Value{Kind: value.Int, Int: int64(w.block.Rows() - w.first)}
 	case fromSchemaID:
-		*v = textOrAbsent(w.writer.schemaID)
+		*v = nullIfEmpty(w.writer.schemaID)
 	case fromSchemaName:
-		*v = textOrAbsent(w.writer.schemaName)
+		*v = nullIfEmpty(w.writer.schemaName)
 	case fromContent:
 		*v = textOrNull(r.Value)
 	case fromTimestamp, fromTimestampMs:
@@ -197,9 +197,9 @@ func textOrNull(b []byte) value.Value {
 	return value.Value{Kind: value.String, Text: value.View(b)}
 }
 
-func textOrAbsent(s string) value.Value {
+func nullIfEmpty(s string) value.Value {
 	if s == "" {
-		return value.Value{Absent: true}
+		return value.Value{}
 	}
 	return value.Value{Kind: value.String, Text: s}
 }

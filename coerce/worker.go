@@ -23,15 +23,19 @@ type worker struct {
 	quoted          bool
 	keys            keys
 	news            news
+	// strays names the batch's fields that no column took. Its rows have serials above start.
+	strays intern.Table
+	start  uint64
 	// helps says that it is a helper, and held is what its block held when it was
 	// last emptied or compacted.
 	helps bool
 	held  int
 
-	rejects        []Reject
-	rejectBytes    int
-	empty, leftOut int
-	multiRow       bool
+	rejects     []Reject
+	rejectBytes int
+	empty       int
+	leftOut     []Origin
+	multiRow    bool
 
 	// The message in hand. First is its first row, and values counts those of its rows.
 	// Its losses count only if it is loaded.
@@ -90,7 +94,7 @@ func (w *worker) message(r *Record) error {
 	}
 	switch rows := w.block.Rows() - w.first; {
 	case rows == 0 && w.filtered:
-		w.empty, w.leftOut = w.empty+1, w.leftOut+1
+		w.empty, w.leftOut = w.empty+1, append(w.leftOut, Origin{r.Topic, r.Partition, r.Offset, 0})
 	case rows == 0:
 		w.empty++
 	case rows > 1:
@@ -102,7 +106,7 @@ func (w *worker) message(r *Record) error {
 // dropRows keeps the first rows, and forgets what a part of a row had lost.
 func (w *worker) dropRows(rows int) {
 	w.block.truncate(rows)
-	w.context.Noted, w.context.Lost = false, column.Losses{}
+	w.context.Noted, w.context.Lost, w.context.Strays = false, column.Losses{}, nil
 }
 
 func (w *worker) reject(r *Record, err error) error {
@@ -127,12 +131,13 @@ func (w *worker) reject(r *Record, err error) error {
 func (w *worker) absorb(other *worker) {
 	w.block.copy(&other.block, span{0, other.block.Rows()})
 	w.rejects, w.rejectBytes = append(w.rejects, other.rejects...), w.rejectBytes+other.rejectBytes
-	w.empty, w.leftOut, w.multiRow = w.empty+other.empty, w.leftOut+other.leftOut, w.multiRow || other.multiRow
+	w.empty, w.leftOut, w.multiRow = w.empty+other.empty, append(w.leftOut, other.leftOut...), w.multiRow || other.multiRow
 	w.context.Unknown += other.context.Unknown
 	for i := range w.slots {
 		w.slots[i].lost.Add(&other.slots[i].lost)
 	}
 	w.news.absorb(&other.news)
+	w.absorbCoverage(other)
 }
 
 func (w *worker) reset() {
@@ -140,8 +145,11 @@ func (w *worker) reset() {
 	for i := range w.slots {
 		w.slots[i].lost = column.Losses{}
 	}
-	w.record, w.rejects, w.rejectBytes, w.empty, w.leftOut, w.multiRow, w.context.Unknown = nil, nil, 0, 0, 0, false, 0
+	w.record, w.rejects, w.rejectBytes, w.empty, w.leftOut, w.multiRow, w.context.Unknown = nil, nil, 0, 0, w.leftOut[:0], false, 0
 	w.news.reset()
+	w.strays.Reset()
+	w.serial++
+	w.start = w.serial
 	w.keys.trim()
 	_, w.held = w.block.size()
 }

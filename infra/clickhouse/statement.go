@@ -78,6 +78,16 @@ func (f *filling) from(source string, wanted columns) string {
 	return source
 }
 
+// sparePrefix starts names of sluice's own making. No column has such a name, whatever
+// messages have called the ones that were added for them.
+func (cs columns) sparePrefix() string {
+	prefix := "sluice_"
+	for slices.ContainsFunc(cs, func(c column) bool { return strings.HasPrefix(c.name, prefix) }) {
+		prefix += "_"
+	}
+	return prefix
+}
+
 func quotedNames(cs columns) string {
 	return quote.List(cs, func(c column) string { return Ident(c.name) })
 }
@@ -94,16 +104,17 @@ type statement struct {
 
 func (sh *shape) statement(rows int, native []coerce.NativeColumn) *statement {
 	st := &statement{shape: sh, block: wireBlock{rows: rows}, given: map[string]given{}}
+	prefix := sh.inputs().sparePrefix()
 	for i, n := range native {
 		c, _ := sh.inputs().find(n.Name)
 		wire := wireColumn{n.Name, n.Type, n.Data}
 		if n.Missing != nil {
-			wire.name = fmt.Sprintf("sluice_value_%d", i)
+			wire.name = fmt.Sprintf("%svalue_%d", prefix, i)
 		}
 		g := given{value: Ident(wire.name)}
 		st.block.columns = append(st.block.columns, wire)
 		if n.Missing != nil {
-			g.missing = fmt.Sprintf("sluice_missing_%d", i)
+			g.missing = fmt.Sprintf("%smissing_%d", prefix, i)
 			st.block.columns = append(st.block.columns, wireColumn{g.missing, "UInt8", n.Missing})
 		}
 		st.sent, st.given[c.name] = append(st.sent, c), g

@@ -136,9 +136,9 @@ func (tr *transform) targets(root *table) columns {
 // transform's result on an input.
 func (tr *transform) query(expressions, input string, root *table, wanted columns) string {
 	f := newFilling(root.columns)
-	renamed := make([]string, len(tr.outputs))
+	renamed, prefix := make([]string, len(tr.outputs)), root.columns.sparePrefix()
 	for i, target := range tr.targets(root) {
-		out, name := tr.outputs[i], fmt.Sprintf("sluice_output_%d", i)
+		out, name := tr.outputs[i], fmt.Sprintf("%soutput_%d", prefix, i)
 		if renamed[i] = Ident(out.name); out.typ == target.typ {
 			f.given[out.name] = given{value: Ident(out.name)}
 			continue

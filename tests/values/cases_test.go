@@ -47,6 +47,9 @@ type testCase struct {
 	Changed         map[string]int `yaml:"changed"`
 	Unknown         *int
 	Empty, Filtered *int
+	// Losses is by "column kind". Gaps has "column name near" and "field name near".
+	Losses map[string]int
+	Gaps   []string
 	// Refused has parts of the error, where the settings or the table are wrong.
 	Refused []string
 }
@@ -210,7 +213,25 @@ func (c testCase) checkCounts(t *testing.T, result coerce.Result) {
 		require.Equal(t, *c.Unknown, result.UnknownFields, "unknown fields")
 	}
 	if c.Filtered != nil {
-		require.Equal(t, *c.Filtered, result.Filtered, "filtered messages")
+		require.Equal(t, *c.Filtered, len(result.Filtered), "filtered messages")
+	}
+	if c.Losses != nil {
+		losses := map[string]int{}
+		for _, loss := range result.Losses {
+			losses[loss.Column+" "+string(loss.Kind)] = loss.Values
+		}
+		require.Equal(t, c.Losses, losses)
+	}
+	if c.Gaps != nil {
+		var coverage coerce.Coverage
+		coverage.Add(&result)
+		gaps := []string{}
+		for kind, some := range [][]coerce.Gap{coverage.Gaps().Columns, coverage.Gaps().Fields} {
+			for _, gap := range some {
+				gaps = append(gaps, strings.TrimSpace([]string{"column ", "field "}[kind]+gap.Name+" "+gap.Near))
+			}
+		}
+		require.Equal(t, c.Gaps, gaps)
 	}
 	if c.Empty != nil {
 		require.Equal(t, *c.Empty, result.Empty, "empty messages")

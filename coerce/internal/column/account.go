@@ -34,8 +34,15 @@ func (c *Context) Lose(l Loss) {
 	c.Noted = true
 }
 
+func (c *Context) noteStray(name string) {
+	const most = 8
+	if len(c.Strays) < most {
+		c.Strays, c.Noted = append(c.Strays, name), true
+	}
+}
+
 func (c *Context) noteMended(v *value.Value) {
-	if v.Mended {
+	if v.Hint == value.Mended {
 		c.Lose(Mended)
 	}
 }

@@ -69,6 +69,7 @@ func (a *Array) transpose(v *value.Value, c *Context) *value.Value {
 		if !known || m.Kind == value.Null {
 			if !known {
 				c.Unknown++
+				c.noteStray(m.Key)
 			}
 			continue
 		}

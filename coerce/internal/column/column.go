@@ -83,9 +83,11 @@ type Context struct {
 	// Spent is about the bytes that the message has added to columns. Most, unless it
 	// is 0, is the bound on that.
 	Spent, Most int
-	// Noted says that Lost holds something for the caller to take away.
+	// Noted says that Lost or Strays holds something for the caller to take away.
 	Noted bool
 	Lost  Losses
+	// Strays names the first few members that matched no element of a tuple.
+	Strays []string
 	// Unknown counts the members that matched no element of a tuple.
 	Unknown int
 	Fault   Fault
@@ -120,7 +122,7 @@ func (c *Context) Put(col Column, v *value.Value) bool {
 	}
 	if o = c.Settle(col, o); o == Missing {
 		col.AppendZero()
-		if v != nil && v.Kind == value.Null && !v.Absent {
+		if v != nil && v.Kind == value.Null && v.Hint != value.Absent {
 			c.Lose(NullToZero)
 		}
 	}
@@ -130,12 +132,12 @@ func (c *Context) Put(col Column, v *value.Value) bool {
 // Try adds a row if the column takes the value with nothing replaced, and else
 // leaves the column as it was. If whole, it must leave nothing out either.
 func (c *Context) Try(col Column, v *value.Value, whole bool) bool {
-	rows, lenient, unknown, cut, lost := col.Len(), c.Lenient, c.Unknown, c.cut, c.Lost
+	rows, lenient, unknown, cut, lost, strays := col.Len(), c.Lenient, c.Unknown, c.cut, c.Lost, len(c.Strays)
 	c.Lenient, c.cut = false, false
 	ok := col.Append(v, c) == Stored && (!whole || !c.cut)
 	if !ok {
 		col.Truncate(rows)
-		c.Unknown, c.cut, c.Lost = unknown, false, lost
+		c.Unknown, c.cut, c.Lost, c.Strays = unknown, false, lost, c.Strays[:strays]
 	}
 	c.Lenient, c.cut = lenient, c.cut || cut
 	return ok

@@ -1,6 +1,7 @@
 package column
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 	"math/bits"
@@ -87,7 +88,10 @@ func (e *exact) Append(v *value.Value, c *Context) Outcome {
 	if cut && !e.decimal {
 		return c.refuse(v, e.typ, "it has a fraction")
 	}
-	c.cut = c.cut || cut
+	if cut {
+		c.cut = true
+		c.Lose(CutDigits)
+	}
 	e.putWide(size, n.negative)
 	return Stored
 }
@@ -146,9 +150,9 @@ type float struct{ fixed }
 
 func (f *float) Append(v *value.Value, c *Context) Outcome {
 	var x float64
-	finite := true
+	finite, cut := true, false
 	switch {
-	case v.Kind == value.Int && f.width == 8:
+	case v.Kind == value.Int && f.width == 8 && max(v.Int, -v.Int) < 1<<53 && v.Int != math.MinInt64:
 		x = float64(v.Int)
 	case v.Kind == value.Number && f.width == 8 && v.Places > 0 && max(v.Int, -v.Int) < 1<<53:
 		// Both sides are exact, so the one rounding is the right one.
@@ -156,10 +160,15 @@ func (f *float) Append(v *value.Value, c *Context) Outcome {
 	case v.Kind == value.Float32 || v.Kind == value.Float64:
 		x = v.Float()
 		finite = !math.IsInf(x, 0)
+		if f.width < 8 && f.held(x) != x {
+			var n numeral
+			cut = c.numeral(&n, v) && !f.keeps(&n, x, c)
+		}
 	default:
 		var n numeral
 		if c.numeral(&n, v) {
 			x = n.float(max(8*f.width, 32))
+			cut = !f.keeps(&n, x, c)
 		} else if x, finite = nonFinite(v); finite {
 			return c.refuse(v, f.typ, "")
 		}
@@ -172,8 +181,49 @@ func (f *float) Append(v *value.Value, c *Context) Outcome {
 		f.putFloat(math.Copysign(most, x))
 		return c.clamped(v, f.typ)
 	}
+	if cut {
+		c.Lose(CutDigits)
+	}
 	f.putFloat(rounded)
 	return Stored
+}
+
+// held is the number that the column holds for x.
+func (f *float) held(x float64) float64 {
+	if f.width == 8 {
+		return x
+	}
+	return float64(math.Float32frombits(math.Float32bits(float32(narrow(x))) >> (32 - 8*f.width) << (32 - 8*f.width)))
+}
+
+// keeps says that what the column holds for x has every digit of n, when it is
+// printed to as many. So 0.1 loses nothing in any float.
+func (f *float) keeps(n *numeral, x float64, c *Context) bool {
+	// Programs print a float64 with up to 17 digits, and a float32 always gives back 6.
+	switch normal := math.Abs(x) > 1e-37; {
+	case !n.short():
+	case n.word == 0:
+		return true
+	case f.width == 8 && normal && (n.word < 1e15 || (n.word < 1e17 && n.fraction != "")):
+		return true
+	case f.width == 4 && normal && n.word < 1e6:
+		return true
+	case f.width < 8 && n.exponent < 0 && n.exponent >= -wordDigits && n.word < 1e15 && n.word%10 != 0:
+		return math.Abs(math.Abs(f.held(x))*float64(pow10(-n.exponent))-float64(n.word)) <= 0.5
+	}
+	// n may be in c.scratch, so the text goes after that.
+	at := len(c.scratch)
+	c.scratch = append(append(c.scratch, n.whole...), n.fraction...)
+	given := bytes.Trim(c.scratch[at:], "0")
+	const manyDigits = 100
+	if len(given) == 0 || len(given) > manyDigits {
+		c.scratch = c.scratch[:at]
+		return len(given) == 0
+	}
+	var room [manyDigits + 8]byte
+	held := strconv.AppendFloat(room[:0], math.Abs(f.held(x)), 'e', len(given)-1, 64)
+	c.scratch = c.scratch[:at]
+	return held[0] == given[0] && bytes.HasPrefix(held[2:], given[1:])
 }
 
 // narrow rounds to a float32. Go leaves the conversion of one too large open.

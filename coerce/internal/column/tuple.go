@@ -51,6 +51,7 @@ func (t *tuple) pick(v *value.Value, c *Context) (hint string) {
 		if at == len(t.names) || t.names[at] != m.Key {
 			if at = t.find(m.Key); at < 0 {
 				unknown++
+				c.noteStray(m.Key)
 				continue
 			}
 		}

@@ -184,7 +184,7 @@ func (s *Scanner) Key(at int) (key string, next int) {
 		if next = s.string(&name, at+1); next == Failed {
 			return "", Failed
 		}
-		if name.Mended {
+		if name.Hint == value.Mended {
 			return "", s.Fail(at, "a name of whole characters")
 		}
 		key = name.Text

@@ -84,7 +84,10 @@ func (s *Scanner) unescape(v *value.Value, start, at int) int {
 		out = append(out, s.Text[start:at]...)
 	}
 	s.Arena.Return(max(len(room)-len(out), 0))
-	v.Kind, v.Text, v.Mended = value.String, value.View(out), !whole
+	v.Kind, v.Text = value.String, value.View(out)
+	if !whole {
+		v.Hint = value.Mended
+	}
 	return at + 1
 }
 

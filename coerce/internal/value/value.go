@@ -43,6 +43,10 @@ type Hint uint8
 // The hints.
 const (
 	NoHint Hint = iota
+	// Absent: a Null that only keeps the place of a field which is not there.
+	Absent
+	// Mended: a String that has U+FFFD for a part of a character.
+	Mended
 	// LittleEndian: Bytes that are the bits of a number, the lowest first.
 	LittleEndian
 	// Undeclared: an Int that Debezium wrote without a schema. If it is a time, it has
@@ -58,10 +62,7 @@ type Value struct {
 	// Places, if a Number has any, says that it is Int divided by ten so many times.
 	Places uint8
 	Hint   Hint
-	// Absent says that a Null only keeps the place of a field that is not there.
-	// Mended says that a String has U+FFFD for a part of a character.
-	Absent, Mended bool
-	Nanos          int32
+	Nanos  int32
 	// Int is also the number of an array's or an object's members.
 	Int  int64
 	Text string

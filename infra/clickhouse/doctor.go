@@ -84,6 +84,9 @@ func (t *target) examineReplica(ctx context.Context, s *conn.Session, name quote
 	if r.findings, err = t.checkServer(ctx, s, sh); err != nil {
 		return nil, err
 	}
+	if err := t.warnOfWindows(ctx, s, sh, r, fix); err != nil {
+		return nil, err
+	}
 	for i := range r.findings {
 		if f := &r.findings[i]; fix && f.Check == "window" && f.SQL != "" {
 			if err := f.settle(s.Use(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: f.SQL}) })); err != nil {

@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"sluice/handler"
 	"sluice/infra/clickhouse/internal/conn"
-	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/quote"
-	"sluice/infra/clickhouse/internal/settings"
 )
 
 // Level says how much a finding matters.
@@ -28,7 +25,7 @@ const (
 
 // Finding is the outcome of one check.
 type Finding struct {
-	// Check is one of: server, version, settings, grants, engine, window, clock,
+	// Check is one of: server, version, settings, grants, engine, window, writers, clock,
 	// columns, routing, evidence, kafka engine, state.
 	Check string `json:"check"`
 	Level Level  `json:"level"`
@@ -98,7 +95,6 @@ func windowSettings(replicated bool) string {
 func (sh *shape) check() []Finding {
 	r := &report{server: sh.address}
 	sh.checkVersion(r)
-	sh.checkLocks(r)
 	sh.checkEngines(r)
 	for _, t := range sh.keepers() {
 		t.checkWindow(r)
@@ -106,28 +102,6 @@ func (sh *shape) check() []Finding {
 	sh.checkDrift(r)
 	r.pass("clock", "no partition key or transform depends on the clock or on chance")
 	return r.findings
-}
-
-func (sh *shape) checkVersion(r *report) {
-	if sh.peer.Before(24, 8) {
-		r.add("version", Unsafe, "", "ClickHouse at %s is version %s, whose tokens do not hold through views: upgrade it to 24.8 or later", sh.address, sh.peer.Version)
-	}
-	r.pass("version", "ClickHouse %s", sh.peer.Version)
-}
-
-// checkLocks finds the settings that the promise rests on, but that the user's
-// profile holds at another value.
-func (sh *shape) checkLocks(r *report) {
-	needed := settings.Exact().With(settings.OneBlock(), settings.Tokened("a token"), settings.Computed(), settings.Fenced(0))
-	var locked []string
-	for _, name := range slices.Sorted(maps.Keys(needed)) {
-		if s := sh.peer.Settings[name]; s.Locked && (s.Value != needed[name] || name == "max_execution_time") {
-			locked = append(locked, name)
-		}
-	}
-	if len(locked) > 0 {
-		r.add("settings", Unsafe, "", "this user may not change %s, which the promise rests on: take readonly, or the constraint, out of its profile", strings.Join(locked, ", "))
-	}
 }
 
 func (sh *shape) checkEngines(r *report) {
@@ -185,16 +159,8 @@ func (t *target) checkServer(ctx context.Context, s *conn.Session, sh *shape) ([
 	if err := checkGrants(ctx, s, r, sh.grants()); err != nil {
 		return nil, err
 	}
-	if len(t.cfg.Settings) > 0 {
-		err := s.Use(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: "SELECT 1", Forced: t.cfg.Settings}) })
-		if fault.Rejected(err) {
-			r.add("settings", Unsafe, "", "a SLUICE_CLICKHOUSE_SETTING_ is refused: %v", err)
-		} else if err != nil {
-			return nil, err
-		}
-	}
-	r.pass("settings", "the server takes the settings of the inserts")
-	return r.findings, nil
+	err := t.checkSettings(ctx, s, sh, r)
+	return r.findings, err
 }
 
 // checkColumns finds the columns that only some shards have.

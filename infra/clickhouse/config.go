@@ -43,6 +43,8 @@ type Config struct {
 
 	// BatchRows is the value of BATCH_ROWS, on which the default routing rests.
 	BatchRows int `ignored:"true"`
+	// InsertDeadline is the value of INSERT_DEADLINE, which the user's profile must allow. 0 is not checked.
+	InsertDeadline time.Duration `ignored:"true"`
 }
 
 // Compression is a way to compress inserts.

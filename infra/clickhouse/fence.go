@@ -22,6 +22,8 @@ type fencedInsert struct {
 	sql      string
 	settings settings.Set
 	block    wireBlock
+	// least is how many rows the server must count for its word to be taken.
+	least int
 	// opened, if it is set, runs before the fence's check.
 	opened func(context.Context) error
 }
@@ -63,11 +65,19 @@ func (in fencedInsert) run(ctx context.Context, p *conn.Pipe) (ack handler.Ack, 
 		return handler.Ack{}, false, stopped
 	case err != nil && g.open:
 		return handler.Ack{}, sent, fault.Final{Err: err}
+	case err == nil && (!sent || ack.Rows < in.least):
+		return handler.Ack{}, sent, cutShort(p, ack.Rows, max(in.least, 1))
 	}
 	// 26.7 counts each duplicate twice. So the count is exact for none and for all,
 	// and may be too high in between.
 	ack.Duplicates = min(ack.Duplicates, max(ack.Blocks, 1))
 	return ack, sent, err
+}
+
+// cutShort is the error for an insert that ended well without its block, as one can
+// on a server that is shutting down.
+func cutShort(p *conn.Pipe, counted, rows int) error {
+	return fault.Final{Err: fault.Away("%s ended an insert having counted %d of its %d rows", p.Address, counted, rows)}
 }
 
 func (in fencedInsert) pass(ctx context.Context) error {

@@ -98,10 +98,9 @@ func (t *target) insertAt(ctx context.Context, s *conn.Session, st *statement, i
 	}
 	rows, sent := st.block.rows, false
 	err = s.Pipe(ctx, func(p *conn.Pipe) error {
-		if !st.replicated {
-			if err := confirmPlace(ctx, p, st.root.name.Database, st.place); err != nil {
-				return err
-			}
+		insert := fencedInsert{
+			Fence: in.Fence, pipeline: t.pipeline, sql: st.insertSQL(), block: st.block, opened: current,
+			settings: t.rowSettings(st.shape, in.Deadline, settings.Tokened(in.Token)),
 		}
 		// The server's own count would have the views' rows in it.
 		if st.transform != nil && len(st.root.readers) > 0 {
@@ -109,10 +108,19 @@ func (t *target) insertAt(ctx context.Context, s *conn.Session, st *statement, i
 				return err
 			}
 		}
-		ack, sent, err = fencedInsert{
-			Fence: in.Fence, pipeline: t.pipeline, sql: st.insertSQL(), block: st.block, opened: current,
-			settings: t.rowSettings(st.shape, in.Deadline, settings.Tokened(in.Token)),
-		}.run(ctx, p)
+		counted := st.transform == nil || len(st.root.readers) > 0
+		if counted {
+			insert.least = rows
+		}
+		ack, sent, err = insert.run(ctx, p)
+		if err != nil || counted || ack.Rows > 0 {
+			return err
+		}
+		// Either the transform kept no row, or the server read none.
+		rows, _, err = t.countRows(ctx, p, st, in.Deadline)
+		if err == nil && rows > 0 {
+			return cutShort(p, 0, rows)
+		}
 		return err
 	})
 	if err != nil {

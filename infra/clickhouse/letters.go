@@ -57,13 +57,8 @@ func (d deadLetters) Write(ctx context.Context, fence handler.Fence, letters []h
 	sql := "INSERT INTO " + d.Own(lettersTable) + " (" + quote.List(block.columns, func(c wireColumn) string { return Ident(c.name) }) + ") VALUES"
 	return fault.OfCaller(d.state.use(ctx, func(s *conn.Session, h *home) error {
 		return s.Pipe(ctx, func(p *conn.Pipe) error {
-			if !h.replicated() {
-				if err := confirmPlace(ctx, p, h.database, h.place); err != nil {
-					return err
-				}
-			}
 			_, _, err := fencedInsert{
-				Fence: fence, pipeline: d.pipeline, sql: sql, block: block,
+				Fence: fence, pipeline: d.pipeline, sql: sql, block: block, least: block.rows,
 				settings: s.Peer.Accepted(settings.Exact().With(settings.OneBlock(), settings.Untokened(), h.quorum(), settings.Fenced(fence.Deadline))),
 			}.run(ctx, p)
 			return err

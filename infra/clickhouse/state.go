@@ -48,15 +48,6 @@ func placeSQL(database string) string {
 	return "SELECT concat(toString(serverUUID()), '/', any(name), '/', toString(any(uuid))) FROM system.databases WHERE name = " + Literal(database)
 }
 
-// confirmPlace fails unless the connection leads to this place.
-func confirmPlace(ctx context.Context, p *conn.Pipe, database, place string) error {
-	there, err := p.Shows(ctx, placeSQL(database), place)
-	if err == nil && !there {
-		return fault.Away("%s leads to more than one server, and the tables in %s are not replicated", p.Address, database)
-	}
-	return err
-}
-
 func (st *state) name(table string) quote.Table {
 	return quote.Table{Database: st.database, Name: table}
 }

@@ -145,9 +145,6 @@ func runSwap(ctx context.Context, s *conn.Session, h *home, register, token, sql
 	// crash can keep a token and lose its rows, and no swap would pass again.
 	// It goes through a pipe, because a session would be closed at each lost race.
 	return s.Pipe(ctx, func(p *conn.Pipe) error {
-		if err := confirmPlace(ctx, p, h.database, h.place); err != nil {
-			return err
-		}
 		ctx, cancel := context.WithTimeout(ctx, s.Dialer.Timeout)
 		defer cancel()
 		err := p.Do(ctx, ch.Query{Body: sql, QueryID: "sluice-swap-" + digest(register)}, s.SettingsOf(conn.Query{Settings: settings.OneBlock().With(settings.Untokened())}))

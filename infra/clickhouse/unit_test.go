@@ -67,7 +67,7 @@ func TestSettingsThatAServerLacksAreNotSent(t *testing.T) {
 	require.True(t, old.Before(24, 10))
 
 	r := &report{}
-	(&shape{peer: conn.Peer{Version: "24.3.1.1"}}).checkVersion(r)
+	(&shape{peer: conn.Peer{Version: "24.3.1.1"}, root: &table{}}).checkVersion(r)
 	require.ErrorContains(t, refusal(r.findings), "upgrade it to 24.8")
 }
 

@@ -80,7 +80,7 @@ func (l Log) Threshold() slog.Level {
 
 // derive fills in the defaults that rest on other settings.
 func (s *Settings) derive() {
-	s.ClickHouse.BatchRows = s.Options.BatchRows
+	s.ClickHouse.BatchRows, s.ClickHouse.InsertDeadline = s.Options.BatchRows, s.Options.InsertDeadline
 	if s.Options.Pipeline == "" {
 		s.Options.Pipeline = s.ClickHouse.Target()
 	}

@@ -41,6 +41,8 @@ type User struct {
 	Grants []string
 	// Settings are those of the user's profile.
 	Settings map[string]string
+	// Constraints is the XML of that profile's constraints.
+	Constraints string
 }
 
 // SharedClickHouse returns a server that other tests use at the same time, so keep to a Database of your own.
@@ -129,7 +131,7 @@ func usersXML(users []User) string {
 		for name, value := range user.Settings {
 			profiles.WriteString(element(name, value))
 		}
-		fmt.Fprintf(&profiles, "</%s>", user.Name)
+		fmt.Fprintf(&profiles, "<constraints>%s</constraints></%s>", user.Constraints, user.Name)
 
 		fmt.Fprintf(&accounts, "<%s>%s%s<networks><ip>::/0</ip></networks>",
 			user.Name, element("password", user.Password), element("profile", user.Name))

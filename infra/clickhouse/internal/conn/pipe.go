@@ -3,9 +3,11 @@ package conn
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
+	"github.com/sethvargo/go-retry"
 
 	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/settings"
@@ -14,35 +16,52 @@ import (
 // Pipe is one connection of ch-go, which sends blocks. One goroutine uses it at a time.
 type Pipe struct {
 	*Server
-	raw    net.Conn
+	raw    *heldConn
 	client *ch.Client
-	// shown holds the texts that the connection has shown.
-	shown map[string]bool
+	// uuid names the server that it leads to, and peer is a session's view of that.
+	uuid string
+	peer Peer
 }
 
-// Pipe lends a connection to work. After an error it is not used again.
-func (srv *Server) Pipe(ctx context.Context, work func(*Pipe) error) error {
-	p, kept := srv.pipes.take()
-	if kept && p.ping(ctx) != nil {
-		p.Close()
-		kept = false
-	}
-	if !kept {
-		var err error
-		if p, err = srv.newPipe(ctx); err != nil {
-			return err
+// Dials bounds the search for one server behind an address that balances over several.
+const Dials = 12
+
+// Pipe lends work a connection to the session's own server, so that what the session
+// sees holds for it. After an error it is not used again.
+func (s *Session) Pipe(ctx context.Context, work func(*Pipe) error) error {
+	p, err := retry.DoValue(context.WithoutCancel(ctx), retry.WithMaxRetries(Dials, atOnce), func(context.Context) (*Pipe, error) {
+		// The servers of Cloud share their tables.
+		fits := func(p *Pipe) bool { return p.uuid == s.Peer.UUID || s.Peer.Cloud() }
+		p, kept := s.pipes.take(fits)
+		if kept && p.ping(ctx) == nil {
+			return p, nil
 		}
+		if kept {
+			p.Close()
+		}
+		p, err := s.newPipe(ctx)
+		if err != nil || fits(p) {
+			return p, err
+		}
+		p.Close()
+		return nil, retry.RetryableError(fault.Away("%s leads to more than one server, and no longer to the one that was checked", s.Address))
+	})
+	if err != nil {
+		return err
 	}
-	err := work(p)
-	srv.pipes.put(p, err == nil && !srv.closed.Load())
+	p.peer = s.Peer
+	err = work(p)
+	s.pipes.put(p, err == nil && !s.closed.Load())
 	return err
 }
 
 func (srv *Server) newPipe(ctx context.Context) (*Pipe, error) {
-	raw, err := srv.Dialer.dial(ctx, srv.Address)
+	dialed, err := srv.Dialer.dial(ctx, srv.Address)
 	if err != nil {
 		return nil, err
 	}
+	raw := &heldConn{Conn: dialed}
+	raw.open, raw.release = context.WithCancel(context.Background())
 	auth := srv.Dialer.Options.Auth
 	client, err := ch.Connect(ctx, raw, ch.Options{
 		User: auth.Username, Password: auth.Password, Database: auth.Database, ClientName: "sluice",
@@ -52,7 +71,45 @@ func (srv *Server) newPipe(ctx context.Context) (*Pipe, error) {
 		_ = raw.Close()
 		return nil, srv.Dialer.greetingError(ctx, srv.Address, err)
 	}
-	return &Pipe{Server: srv, raw: raw, client: client, shown: map[string]bool{}}, nil
+	p := &Pipe{Server: srv, raw: raw, client: client}
+	ctx, cancel := context.WithTimeout(ctx, srv.Dialer.Timeout)
+	defer cancel()
+	var uuid proto.ColStr
+	err = p.Do(ctx, ch.Query{Body: "SELECT toString(serverUUID())", Result: proto.Results{{Data: &uuid}}, OnResult: func(context.Context, proto.Block) error {
+		if uuid.Rows() > 0 {
+			p.uuid = uuid.Row(0)
+		}
+		return nil
+	}}, settings.Fresh())
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// heldConn holds back the failure of a write for a moment. A server that throws in the
+// middle of a block says why and hangs up, and the driver reports whichever it notices first.
+type heldConn struct {
+	net.Conn
+	open    context.Context
+	release context.CancelFunc
+}
+
+func (c *heldConn) Write(data []byte) (int, error) {
+	n, err := c.Conn.Write(data)
+	if err != nil {
+		select {
+		case <-c.open.Done():
+		case <-time.After(500 * time.Millisecond):
+		}
+	}
+	return n, err
+}
+
+func (c *heldConn) Close() error {
+	c.release()
+	return c.Conn.Close()
 }
 
 // Close hangs up.
@@ -72,23 +129,5 @@ func (p *Pipe) Do(ctx context.Context, q ch.Query, sent settings.Set) error {
 	}
 	// The driver does not notice the end of ctx while it reads or writes.
 	defer context.AfterFunc(ctx, p.Close)()
-	return fault.Classify(ctx, p.Address, p.client.Do(ctx, q))
-}
-
-// Shows says whether the query, of one String column, gives this text. An address
-// may lead to several servers, so each connection is asked, until it has shown it.
-func (p *Pipe) Shows(ctx context.Context, sql, text string) (bool, error) {
-	if p.shown[text] {
-		return true, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, p.Dialer.Timeout)
-	defer cancel()
-	var got proto.ColStr
-	err := p.Do(ctx, ch.Query{Body: sql, Result: proto.Results{{Data: &got}}, OnResult: func(context.Context, proto.Block) error {
-		return got.ForEach(func(_ int, shown string) error {
-			p.shown[shown] = true
-			return nil
-		})
-	}}, settings.Fresh())
-	return p.shown[text], err
+	return p.peer.classify(ctx, p.Address, p.client.Do(ctx, q))
 }

@@ -106,7 +106,7 @@ func (srv *Server) resting(now time.Time) time.Duration {
 func (srv *Server) Use(ctx context.Context, work func(*Session) error) error {
 	// The end of ctx is left to the session, which classifies it.
 	return retry.Do(context.WithoutCancel(ctx), atOnce, func(context.Context) (err error) {
-		s, kept := srv.sessions.take()
+		s, kept := srv.sessions.take(func(*Session) bool { return true })
 		if !kept {
 			s, err = srv.connect(ctx)
 		}
@@ -129,14 +129,17 @@ type idle[C interface{ Close() }] struct {
 	conns []C
 }
 
-func (p *idle[C]) take() (conn C, ok bool) {
+// take gives the connection that was used last, of those that fit.
+func (p *idle[C]) take(fits func(C) bool) (conn C, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.conns) == 0 {
-		return conn, false
+	for i, c := range slices.Backward(p.conns) {
+		if fits(c) {
+			p.conns = slices.Delete(p.conns, i, i+1)
+			return c, true
+		}
 	}
-	conn, p.conns = p.conns[len(p.conns)-1], p.conns[:len(p.conns)-1]
-	return conn, true
+	return conn, false
 }
 
 func (p *idle[C]) put(conn C, usable bool) {
@@ -151,9 +154,12 @@ func (p *idle[C]) put(conn C, usable bool) {
 }
 
 func (p *idle[C]) drain() {
-	for conn, ok := p.take(); ok; conn, ok = p.take() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, conn := range p.conns {
 		conn.Close()
 	}
+	p.conns = nil
 }
 
 // Replicas are addresses that should lead to one table, in order of preference.

@@ -3,7 +3,6 @@ package conn
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	chgo "github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/sethvargo/go-retry"
 
-	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/quote"
 	"sluice/infra/clickhouse/internal/settings"
 )
@@ -41,39 +39,6 @@ func (m *Memo[T]) Get(s *Session) T {
 
 // Set gives the session a value.
 func (m *Memo[T]) Set(s *Session, value T) { s.memos[m] = value }
-
-// Peer is what holds for as long as a connection does.
-type Peer struct {
-	UUID, Version, Zone string
-	// Settings holds those of sluice's settings that the server knows.
-	Settings map[string]Setting
-}
-
-// Setting is a setting's value for the user, who cannot change it if it is locked.
-type Setting struct {
-	Value  string
-	Locked bool
-}
-
-// Accepted leaves out the settings that the server would refuse.
-func (p Peer) Accepted(all settings.Set) settings.Set {
-	out := maps.Clone(all)
-	maps.DeleteFunc(out, func(name, _ string) bool {
-		s, known := p.Settings[name]
-		return !known || s.Locked
-	})
-	return out
-}
-
-// Before says that the server is older than a feature release.
-func (p Peer) Before(year, month int) bool {
-	var y, m int
-	_, _ = fmt.Sscanf(p.Version, "%d.%d", &y, &m)
-	return y < year || y == year && m < month
-}
-
-// Cloud says that the server is one of ClickHouse Cloud.
-func (p Peer) Cloud() bool { return p.Settings["cloud_mode"].Value == "1" }
 
 // Row is one row of a result.
 type Row interface {
@@ -128,12 +93,12 @@ func (srv *Server) connect(ctx context.Context) (*Session, error) {
 func (s *Session) meet(ctx context.Context) error {
 	names := slices.Sorted(maps.Keys(settings.Pinned().With(settings.Light(), settings.Lenient(), settings.Strict(), settings.Occasional())))
 	known := map[string]Setting{}
-	err := s.Query(ctx, Query{Forced: settings.Fresh(), SQL: "SELECT toString(serverUUID()), version(), timezone(), name, value, readonly != 0 " +
+	err := s.Query(ctx, Query{Forced: settings.Fresh(), SQL: "SELECT toString(serverUUID()), version(), timezone(), name, value, readonly != 0, ifNull(min, ''), ifNull(max, '') " +
 		"FROM system.settings WHERE NOT is_obsolete AND name IN (" + quote.List(names, quote.Literal) + ")"},
 		func(row Row) error {
 			var name string
 			var value Setting
-			err := row.Scan(&s.Peer.UUID, &s.Peer.Version, &s.Peer.Zone, &name, &value.Value, &value.Locked)
+			err := row.Scan(&s.Peer.UUID, &s.Peer.Version, &s.Peer.Zone, &name, &value.Value, &value.Locked, &value.Min, &value.Max)
 			known[name] = value
 			return err
 		})
@@ -206,7 +171,7 @@ func (s *Session) context(ctx context.Context, q Query, timer *time.Timer) conte
 
 // Exec runs a statement that gives no rows. Its error is classified.
 func (s *Session) Exec(ctx context.Context, q Query) error {
-	return fault.Classify(ctx, s.Address, s.watch(ctx, s.Dialer.Timeout, func(ctx context.Context, timer *time.Timer) error {
+	return s.Peer.classify(ctx, s.Address, s.watch(ctx, s.Dialer.Timeout, func(ctx context.Context, timer *time.Timer) error {
 		return s.conn.Exec(s.context(ctx, q, timer), q.SQL)
 	}))
 }
@@ -234,7 +199,7 @@ func (s *Session) Query(ctx context.Context, q Query, each func(Row) error) erro
 	if stopped != nil {
 		return stopped
 	}
-	return fault.Classify(ctx, s.Address, err)
+	return s.Peer.classify(ctx, s.Address, err)
 }
 
 // Scan reads a statement's only row, and leaves dest alone if there is none.

@@ -26,63 +26,6 @@ func (e *Exception) Error() string {
 	return fmt.Sprintf("%s (ClickHouse at %s, code %d)", e.message, e.address, e.code)
 }
 
-// passing says that waiting may cure the error.
-func (e *Exception) passing() bool {
-	switch e.code {
-	case proto.ErrTimeoutExceeded, proto.ErrQueryWithSameIDIsAlreadyRunning, proto.ErrMemoryLimitExceeded, proto.ErrTooManyParts,
-		// A connection, ours or the server's.
-		proto.ErrUnexpectedEndOfFile, proto.ErrAttemptToReadAfterEOF, proto.ErrCannotReadFromSocket, proto.ErrCannotWriteToSocket,
-		proto.ErrDNSError, proto.ErrSocketTimeout, proto.ErrNetworkError, proto.ErrAllConnectionTriesFailed,
-		proto.ErrNoRemoteShardAvailable, proto.ErrPocoException,
-		// A limit on load.
-		proto.ErrQuotaExceeded, proto.ErrTooManySimultaneousQueries, proto.ErrNoFreeConnection, proto.ErrReceivedErrorTooManyRequests,
-		proto.ErrCannotScheduleTask, proto.ErrDeadlockAvoided, proto.ErrServerOverloaded,
-		// A disk, an object store or the system.
-		proto.ErrCannotReadFromFileDescriptor, proto.ErrCannotWriteToFileDescriptor, proto.ErrCannotOpenFile,
-		proto.ErrCannotAllocateMemory, proto.ErrNotEnoughSpace, proto.ErrSystemError, proto.ErrS3Error, proto.ErrAzureBlobStorageError,
-		// Replication or Keeper.
-		proto.ErrNoZookeeper, proto.ErrTableIsReadOnly, proto.ErrUnexpectedZookeeperError, proto.ErrNoActiveReplicas,
-		proto.ErrNoAvailableReplica, proto.ErrTooLessLiveReplicas, proto.ErrUnsatisfiedQuorumForPreviousWrite, proto.ErrReplicaIsNotInQuorum,
-		proto.ErrUnknownStatusOfInsert, proto.ErrAllReplicasLost, proto.ErrCannotAssignAlter, proto.ErrNotALeader,
-		proto.ErrDatabaseReplicationFailed, proto.ErrKeeperException,
-		// A shutdown, a start or a KILL.
-		proto.ErrTableIsDropped, proto.ErrAborted, proto.ErrQueryWasCancelled, proto.ErrNotInitialized, proto.ErrQueryWasCancelledByClient:
-		return true
-	}
-	return false
-}
-
-// login says that the server does not let the user in.
-func (e *Exception) login() bool {
-	return slices.Contains([]proto.Error{
-		proto.ErrUnknownUser, proto.ErrWrongPassword, proto.ErrRequiredPassword,
-		proto.ErrIPAddressNotAllowed, proto.ErrAuthenticationFailed, proto.ErrUserExpired,
-	}, e.code)
-}
-
-// misconfigured says that a grant, a setting or a name is wrong.
-func (e *Exception) misconfigured() bool {
-	return e.login() || slices.Contains([]proto.Error{
-		proto.ErrUnknownTable, proto.ErrUnknownDatabase, proto.ErrAccessDenied, proto.ErrUnknownSetting, proto.ErrReadonly,
-		proto.ErrDatabaseAccessDenied, proto.ErrQueryIsProhibited, proto.ErrSettingConstraintViolation, proto.ErrClusterDoesntExist,
-	}, e.code)
-}
-
-// heavy says that the batch was too large, or took too long.
-func (e *Exception) heavy() bool {
-	switch e.code {
-	case proto.ErrMemoryLimitExceeded:
-		// The limit for the whole server, or for the user, is reached by others too.
-		return strings.Contains(e.message, "(for query)") || strings.Contains(e.message, "Query memory limit")
-	case proto.ErrTooManyParts:
-		return strings.Contains(e.message, "Too many partitions")
-	}
-	return slices.Contains([]proto.Error{
-		proto.ErrTimeoutExceeded, proto.ErrTooManyRows, proto.ErrTooSlow,
-		proto.ErrSetSizeLimitExceeded, proto.ErrTooManyBytes, proto.ErrTooManyRowsOrBytes,
-	}, e.code)
-}
-
 // Classify marks a driver's error as the ports require.
 func Classify(ctx context.Context, address string, err error) error {
 	e := In(address, err)
@@ -118,10 +61,12 @@ func BlameRows(err error) error {
 		return err
 	case e.heavy():
 		return &handler.RefusedError{Heavy: true, Err: e}
-	case e.passing() || e.misconfigured() || e.code == proto.ErrLogicalError:
+	case e.inRows():
+		return &handler.RefusedError{Err: e}
+	case IsAway(err) || e.misconfigured() || e.code == proto.ErrLogicalError:
 		return err
 	}
-	return &handler.RefusedError{Err: e}
+	return Away("%w", e)
 }
 
 // In finds the server's error in either driver's.
@@ -172,8 +117,8 @@ func HasCode(err error, codes ...proto.Error) bool {
 
 // Rejected says that a server answered, and will answer the same next time.
 func Rejected(err error) bool {
-	e, ok := errors.AsType[*Exception](err)
-	return ok && !e.passing()
+	_, sent := errors.AsType[*Exception](err)
+	return sent && !IsAway(err)
 }
 
 // Callers carries the error of a caller's own function, such as a fence's

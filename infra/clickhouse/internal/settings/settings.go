@@ -32,7 +32,7 @@ func Fresh() Set { return Set{"use_query_cache": "0", "limit": "0", "offset": "0
 
 // Exact keeps a user's profile from changing what a statement does.
 func Exact() Set {
-	return Fresh().With(Set{
+	return Fresh().With(Safeguards(), Set{
 		"timeout_overflow_mode":  "throw",
 		"read_overflow_mode":     "throw",
 		"result_overflow_mode":   "throw",
@@ -49,6 +49,19 @@ func Exact() Set {
 		// A read must be answered by the replica that was synced.
 		"allow_experimental_parallel_reading_from_replicas": "0",
 	})
+}
+
+// Safeguards get round what a table or a server would do otherwise. They win over a
+// user's own value, which is not refused.
+func Safeguards() Set {
+	return Set{
+		// A table's own async_insert beats the query's. A block over this size is still written at once.
+		"async_insert_max_data_size": "1",
+		"wait_for_async_insert":      "1",
+		"throw_if_deduplication_in_dependent_materialized_views_enabled_with_async_insert": "0",
+		// A retry that runs out of time deletes a part that Keeper has taken, and keeps its token.
+		"insert_keeper_max_retries": "0",
+	}
 }
 
 // Light suits the small queries that sluice makes for itself.
@@ -147,8 +160,8 @@ func Strict() Set {
 // Occasional names the other settings that are sent, or looked at, somewhere.
 func Occasional() Set {
 	return Set{
-		"insert_quorum": "", "insert_quorum_parallel": "", "select_sequential_consistency": "", "cloud_mode": "",
-		"distributed_ddl_output_mode": "", "distributed_ddl_task_timeout": "", "max_block_size": "", "skip_unavailable_shards": "",
+		"readonly": "", "insert_quorum_timeout": "", "insert_quorum": "", "insert_quorum_parallel": "", "select_sequential_consistency": "",
+		"cloud_mode": "", "distributed_ddl_output_mode": "", "distributed_ddl_task_timeout": "", "max_block_size": "", "skip_unavailable_shards": "",
 	}
 }
 
@@ -179,7 +192,7 @@ func Check(prefix string, given Set) error {
 			errs = append(errs, fmt.Errorf("%s%q is not the name of a setting", prefix, name))
 		case lower == "max_execution_time" || lower == "receive_timeout":
 			errs = append(errs, fmt.Errorf("%s%s would move the insert's deadline: set SLUICE_INSERT_DEADLINE instead", prefix, name))
-		case isPinned && value != want:
+		case isPinned && value != want && Safeguards()[lower] == "":
 			errs = append(errs, fmt.Errorf("%s%s would break the exactly-once promise, which rests on sluice's own value: remove it", prefix, name))
 		}
 	}

@@ -20,6 +20,7 @@ const (
 	ClickHouseImageVariable = "TESTBED_CLICKHOUSE_IMAGE"
 
 	clickHouseImage = "clickhouse/clickhouse-server:26.7"
+	containerConfig = "/etc/testbed.xml"
 	// The library of 26.5 cannot listen on a port, so there is no older one to choose.
 	libraryVersion = "26.7.3-stable.1"
 )
@@ -35,7 +36,7 @@ func (c *ClickHouse) chooseWay(options ClickHouseOptions) error {
 	case len(options.Clusters) == 0 && dockerAnswers():
 		return c.useContainer(options)
 	case onPath("npm", "tar", "cc"):
-		return c.useLibrary(options)
+		return c.useLibrary(options, launcherSource)
 	}
 	return errors.New("there is no way to run it: put clickhouse on PATH, start Docker, or install npm and a C compiler")
 }
@@ -56,22 +57,21 @@ func (c *ClickHouse) useBinary(options ClickHouseOptions) error {
 }
 
 func (c *ClickHouse) useContainer(options ClickHouseOptions) error {
-	const path = "/etc/testbed.xml"
-	config, err := c.writeConfig(options, "0.0.0.0", path, serverLogXML+element("path", "/var/lib/clickhouse/"))
+	config, err := c.writeConfig(options, "0.0.0.0", containerConfig, serverLogXML+element("path", "/var/lib/clickhouse/"))
 	image := cmp.Or(os.Getenv(ClickHouseImageVariable), clickHouseImage)
 	c.Way = "the image " + image
 	c.runner = newContainerRunner(testcontainers.ContainerRequest{
 		Image:      image,
 		User:       "clickhouse",
-		Entrypoint: []string{"clickhouse", "server", "--config-file=" + path},
+		Entrypoint: []string{"clickhouse", "server", "--config-file=" + containerConfig},
 		Env:        map[string]string{"CLICKHOUSE_WATCHDOG_ENABLE": "0"},
-		Files:      []testcontainers.ContainerFile{containerFile(config, path)},
+		Files:      []testcontainers.ContainerFile{containerFile(config, containerConfig)},
 	}, c.Addr, c.HTTPAddr)
 	return err
 }
 
-func (c *ClickHouse) useLibrary(options ClickHouseOptions) error {
-	launcher, err := libraryLauncher()
+func (c *ClickHouse) useLibrary(options ClickHouseOptions, source []byte, flags ...string) error {
+	launcher, err := libraryLauncher(source)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (c *ClickHouse) useLibrary(options ClickHouseOptions) error {
 		setLogsAside(data)
 		cmd := exec.Command(launcher, "--interactive", "--disable_suggestion", "--config-file="+config, "--path="+data,
 			"--history_file="+filepath.Join(c.dir, "history"), "--query="+restoreLogs+"SYSTEM START LISTEN TCP; SYSTEM START LISTEN HTTP")
-		cmd.Dir = c.dir
+		cmd.Args, cmd.Dir = append(cmd.Args, flags...), c.dir
 		return cmd
 	}}
 	return err
@@ -114,7 +114,7 @@ func (c *ClickHouse) drainLibrary() error {
 }
 
 // libraryLauncher fetches the library that ClickHouse's makers publish in npm, and links a program against it.
-func libraryLauncher() (string, error) {
+func libraryLauncher(source []byte) (string, error) {
 	platform := map[string]string{
 		"linux/amd64": "linux-x64-gnu", "linux/arm64": "linux-arm64-gnu",
 		"darwin/amd64": "darwin-x64", "darwin/arm64": "darwin-arm64",
@@ -130,8 +130,8 @@ func libraryLauncher() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	dir, err := cached(fmt.Sprintf("launcher-%s-%.4x", libraryVersion, sha256.Sum256(launcherSource)), func(dir string) error {
-		if err := os.WriteFile(filepath.Join(dir, "launcher.c"), launcherSource, 0o600); err != nil {
+	dir, err := cached(fmt.Sprintf("launcher-%s-%.4x", libraryVersion, sha256.Sum256(source)), func(dir string) error {
+		if err := os.WriteFile(filepath.Join(dir, "launcher.c"), source, 0o600); err != nil {
 			return err
 		}
 		return runTool(dir, "cc", "-o", "launcher", "launcher.c", "-L"+library, "-Wl,-rpath,"+library, "-lchdb", "-lutil")

@@ -59,6 +59,9 @@ type BatchReport struct {
 	Rejects       map[RejectKind]int
 	Changed       map[string]int
 	UnknownFields int
+	Losses        []coerce.Loss
+	// Gaps are those of all the worker's batches so far. It is nil unless they have changed.
+	Gaps *coerce.Gaps
 	// Latency runs from the Kafka timestamp of the oldest of the partitions' first
 	// records to the server's acknowledgement. It is 0 where that is not known.
 	Latency time.Duration

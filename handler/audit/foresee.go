@@ -50,13 +50,15 @@ func (f *foreseer) add(ctx context.Context, w *window, records []coerce.Record) 
 			f.fresh = append(f.fresh, records[i])
 		}
 	}
-	if err := f.builder.Add(f.fresh); err != nil {
-		return err
+	for rest := f.fresh; ; {
+		taken, err := f.builder.Fill(ctx, rest, coerce.Bound{Rows: chunkRows, Bytes: chunkBytes})
+		if rest = rest[taken:]; err != nil || len(rest) == 0 {
+			return err
+		}
+		if err := f.flush(ctx, w); err != nil {
+			return err
+		}
 	}
-	if f.builder.Rows() < chunkRows && f.builder.Size() < chunkBytes {
-		return nil
-	}
-	return f.flush(ctx, w)
 }
 
 // flush enters what has been decoded in the window.
@@ -65,6 +67,9 @@ func (f *foreseer) flush(ctx context.Context, w *window) error {
 	result := f.builder.Result()
 	for _, reject := range result.Rejects {
 		w.at(reject.Record.Offset).record = badRecord
+	}
+	for _, origin := range result.Filtered {
+		w.at(origin.Offset).record = goodRecord
 	}
 	if f.builder.Rows() == 0 {
 		return nil

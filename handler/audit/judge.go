@@ -21,7 +21,7 @@ const (
 	noRecord recordKind = iota
 	// emptyRecord holds no row: a tombstone, say.
 	emptyRecord
-	// goodRecord holds rows, of which a transform may keep none.
+	// goodRecord holds rows, of which a transform or SLUICE_MATCH may keep none.
 	goodRecord
 	// badRecord has a dead letter, or would be rejected today. So its rows are not known.
 	badRecord

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -86,6 +87,10 @@ type Report struct {
 
 	// Records, Rows and Rejected count all of the sample, before any transform.
 	Records, Rows, Rejected, Empty, UnknownFields int
+	// Filtered counts the messages that the codec's conditions left out.
+	Filtered int
+	Losses   []coerce.Loss
+	Gaps     coerce.Gaps
 	// Reasons has the most frequent first.
 	Reasons []Reason
 	Changed map[string]int
@@ -110,6 +115,8 @@ type Message struct {
 	Held   int
 	Rows   []Row
 	Reject *coerce.Reject
+	// Filtered says that the codec's conditions left it out.
+	Filtered bool
 }
 
 // MaxRows bounds the rows of one message that are shown.
@@ -132,7 +139,7 @@ func (p *Preview) Run(ctx context.Context, req Request) (Report, error) {
 	if err != nil {
 		return report, err
 	}
-	result, err := p.decode(columns, records)
+	result, records, err := p.decode(ctx, columns, records)
 	if err != nil {
 		return report, err
 	}
@@ -156,21 +163,26 @@ func (p *Preview) columns(report *Report, records []coerce.Record) (columns []co
 	return report.Proposal.Columns, nil
 }
 
-func (p *Preview) decode(columns []coerce.Column, records []coerce.Record) (coerce.Result, error) {
+// decode also returns the records that it took, which are fewer where they expand much.
+func (p *Preview) decode(ctx context.Context, columns []coerce.Column, records []coerce.Record) (coerce.Result, []coerce.Record, error) {
 	builder, err := p.Codec.NewBuilder(columns)
 	if err != nil {
-		return coerce.Result{}, &handler.ConfigError{Err: err}
+		return coerce.Result{}, nil, &handler.ConfigError{Err: err}
 	}
-	if err := builder.Add(records); err != nil {
-		return coerce.Result{}, err
+	taken, err := builder.Fill(ctx, records, coerce.Bound{Rows: math.MaxInt, Bytes: 3 * MaxSampleBytes})
+	if err != nil {
+		return coerce.Result{}, nil, err
 	}
 	result := builder.Result()
 	result.Block.Stamp(0, p.Now)
-	return result, nil
+	return result, records[:taken], nil
 }
 
 func (r *Report) count(records int, result coerce.Result) {
-	r.Records, r.Rows, r.Rejected, r.Empty = records, result.Block.Rows(), len(result.Rejects), result.Empty
+	r.Records, r.Rows, r.Rejected, r.Empty = records, result.Block.Rows(), len(result.Rejects), result.Empty-len(result.Filtered)
+	var coverage coerce.Coverage
+	coverage.Add(&result)
+	r.Filtered, r.Losses, r.Gaps = len(result.Filtered), result.Losses, coverage.Gaps()
 	r.UnknownFields, r.Changed, r.NewColumns = result.UnknownFields, result.Changed, result.NewColumns
 	for _, reject := range result.Rejects {
 		i := slices.IndexFunc(r.Reasons, func(r Reason) bool { return r.Cause == reject.Cause && r.Column == reject.Column })
@@ -217,6 +229,7 @@ func (p *Preview) show(ctx context.Context, table *handler.Table, messages []Mes
 	for i := range messages {
 		m := &messages[i]
 		own := rows[originOf(m.Record)]
+		m.Filtered = slices.Contains(result.Filtered, originOf(m.Record))
 		if m.Held = len(own); m.Held == 0 || p.Server == nil {
 			continue
 		}

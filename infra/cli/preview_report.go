@@ -31,8 +31,11 @@ type previewReport struct {
 	UnknownFields int              `json:"unknown_fields"`
 	Reasons       []preview.Reason `json:"reasons"`
 	Changed       map[string]int   `json:"changed,omitempty"`
-	NewColumns    []string         `json:"new_columns,omitempty"`
-	Messages      []previewMessage `json:"messages"`
+	Filtered      int              `json:"filtered,omitempty"`
+	Losses        []coerce.Loss    `json:"inexact_values,omitempty"`
+	coerce.Gaps
+	NewColumns []string         `json:"new_columns,omitempty"`
+	Messages   []previewMessage `json:"messages"`
 
 	transformed, serverless bool
 }
@@ -46,6 +49,7 @@ type previewMessage struct {
 	Value     *previewData  `json:"value"`
 	Held      int           `json:"rows_in_message"`
 	Rows      []preview.Row `json:"rows"`
+	Filtered  bool          `json:"filtered,omitempty"`
 	Cause     coerce.Cause  `json:"cause,omitempty"`
 	Column    string        `json:"column,omitempty"`
 	Reason    string        `json:"reason,omitempty"`
@@ -72,6 +76,7 @@ func newPreviewReport(found preview.Report, settings *config.Settings) previewRe
 	r := previewReport{
 		Records: found.Records, Rows: found.Rows, Rejected: found.Rejected, Empty: found.Empty, UnknownFields: found.UnknownFields,
 		Reasons: append([]preview.Reason{}, found.Reasons...), Changed: found.Changed, Messages: []previewMessage{},
+		Filtered: found.Filtered, Losses: found.Losses, Gaps: found.Gaps,
 		serverless: settings.ClickHouse.DSN == "",
 	}
 	if found.Table != nil {
@@ -86,7 +91,7 @@ func newPreviewReport(found preview.Report, settings *config.Settings) previewRe
 	for _, m := range found.Messages {
 		shown := previewMessage{
 			Topic: m.Record.Topic, Partition: m.Record.Partition, Offset: m.Record.Offset,
-			Key: newPreviewData(m.Record.Key), Value: newPreviewData(m.Record.Value), Held: m.Held, Rows: m.Rows,
+			Key: newPreviewData(m.Record.Key), Value: newPreviewData(m.Record.Value), Held: m.Held, Rows: m.Rows, Filtered: m.Filtered,
 		}
 		if m.Record.TimestampMs >= 0 && m.Record.TimestampMs < time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli() {
 			shown.Timestamp = time.UnixMilli(m.Record.TimestampMs).UTC()
@@ -133,6 +138,15 @@ func (r previewReport) drawSummary(p *page) {
 	for _, column := range slices.Sorted(maps.Keys(r.Changed)) {
 		p.line("  %s replaced in column %s", count(int64(r.Changed[column]), "bad value"), column)
 	}
+	if r.Filtered > 0 {
+		p.line("  %s left out by SLUICE_MATCH", count(int64(r.Filtered), "message"))
+	}
+	for _, loss := range r.Losses {
+		p.line("  %s in column %s: %s", count(int64(loss.Values), "value"), loss.Column, loss.Kind.Advice())
+	}
+	for _, gap := range r.Sentences() {
+		p.line("  %s", gap)
+	}
 	if len(r.NewColumns) > 0 {
 		p.line("  These columns would be added: %s", strings.Join(r.NewColumns, ", "))
 	}
@@ -158,6 +172,8 @@ func (m previewMessage) draw(p *page) {
 	switch {
 	case m.Cause != "":
 		p.line("  rejected as %s: %s", causeIn(m.Cause, m.Column), m.Reason)
+	case m.Filtered:
+		p.line("  left out by SLUICE_MATCH")
 	case m.Held == 0:
 		p.line("  skipped: it holds no row")
 	case m.Rows == nil:

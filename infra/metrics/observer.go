@@ -7,6 +7,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"sluice/coerce"
 	"sluice/handler"
 	"sluice/offsets"
 )
@@ -90,12 +91,26 @@ func (o *Observer) Finished(batch handler.BatchReport) {
 	for column, n := range batch.Changed {
 		s.changed.WithLabelValues(o.column(column)).Add(float64(n))
 	}
+	for _, loss := range batch.Losses {
+		s.inexact.WithLabelValues(o.column(loss.Column), string(loss.Kind)).Add(float64(loss.Values))
+	}
+	if batch.Gaps != nil {
+		showGaps(s.unfilled, batch.Gaps.Columns)
+		showGaps(s.unmatched, batch.Gaps.Fields)
+	}
 	if batch.Latency > 0 {
 		s.latency.Observe(batch.Latency.Seconds())
 	}
 	p := batch.Phases
 	for phase, took := range map[string]time.Duration{"read": p.Read, "decode": p.Decode, "plan": p.Plan, "write": p.Write} {
 		s.phases.WithLabelValues(phase).Observe(took.Seconds())
+	}
+}
+
+func showGaps(gauges *prometheus.GaugeVec, gaps []coerce.Gap) {
+	gauges.Reset()
+	for _, gap := range gaps[:min(len(gaps), maxColumns)] {
+		gauges.WithLabelValues(labelValue(gap.Name), labelValue(gap.Near)).Set(1)
 	}
 }
 

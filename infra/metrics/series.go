@@ -12,10 +12,10 @@ type series struct {
 	batches, records, bytes, rows, filtered, empty, unknownFields prometheus.Counter
 	replays, conflicts, doubts, failures                          prometheus.Counter
 
-	rejects, changed, retries, halts *prometheus.CounterVec
+	rejects, changed, inexact, retries, halts *prometheus.CounterVec
 
-	ready, lastBatch prometheus.Gauge
-	halted           *prometheus.GaugeVec
+	ready, lastBatch            prometheus.Gauge
+	halted, unfilled, unmatched *prometheus.GaugeVec
 
 	latency prometheus.Histogram
 	phases  *prometheus.HistogramVec
@@ -35,7 +35,7 @@ func newSeries(registry prometheus.Registerer) series {
 		records:       counter("sluice_records_total", "Kafka records in finished batches."),
 		bytes:         counter("sluice_record_bytes_total", "Bytes of those records: keys, values and headers."),
 		rows:          counter("sluice_rows_total", "Rows written to the table."),
-		filtered:      counter("sluice_filtered_rows_total", "Rows that the transform dropped."),
+		filtered:      counter("sluice_filtered_rows_total", "Rows that the transform dropped, and messages that MATCH left out."),
 		empty:         counter("sluice_empty_records_total", "Records that held no row, such as tombstones."),
 		unknownFields: counter("sluice_unknown_fields_total", "Fields of messages that matched no column."),
 		replays:       counter("sluice_replays_total", "Batches that were finished by a replay."),
@@ -45,12 +45,15 @@ func newSeries(registry prometheus.Registerer) series {
 
 		rejects: counters("sluice_rejects_total", "Messages sent to the dead letters.", "cause", "column"),
 		changed: counters("sluice_changed_values_total", "Bad values that ON_BAD_VALUE=default replaced.", "column"),
+		inexact: counters("sluice_inexact_values_total", "Values that lost digits, their null, or a cut character.", "column", "kind"),
 		retries: counters("sluice_retries_total", "Failures of a service that were waited out.", "service"),
 		halts:   counters("sluice_halts_total", "Halts that this worker met.", "kind"),
 
 		ready:     gauges("sluice_ready", "1 while the worker has passed its checks and is in its group.").WithLabelValues(),
 		lastBatch: gauges("sluice_last_batch_timestamp_seconds", "When this worker last finished a batch, or 0.").WithLabelValues(),
 		halted:    gauges("sluice_halted", "1 while the pipeline is halted, and absent otherwise.", "kind"),
+		unfilled:  gauges("sluice_unfilled_column", "1 for each column that no message has filled since the worker started.", "column", "near"),
+		unmatched: gauges("sluice_unmatched_field", "1 for each field that the worker has met and no column takes.", "field", "near"),
 
 		latency: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "sluice_latency_seconds", Help: "From the Kafka timestamp of a batch's oldest first record to ClickHouse's acknowledgement.",

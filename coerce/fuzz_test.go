@@ -2,10 +2,15 @@ package coerce
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
+	"unicode/utf8"
 
+	"github.com/goccy/go-json"
+	"github.com/klauspost/compress/gzip"
 	"github.com/stretchr/testify/require"
 )
 
@@ -89,24 +94,17 @@ func FuzzBuilder(f *testing.F) {
 		`{"schema":{"type":"struct","fields":[{"field":"after","type":"struct","fields":[{"field":"d","type":"bytes","name":"org.apache.kafka.connect.data.Decimal",` +
 			`"parameters":{"scale":"2"}},{"field":"t","name":"io.debezium.time.MicroTimestamp"},{"field":"m","type":"map","values":{"type":"array"}}]}]},` +
 			`"payload":{"op":"c","after":{"d":"Bhs=","t":1900000000000000,"m":[[1,[2]]]}}}`,
-		`a='x,y',b=c[0].d`,
+		`a='x,y',b=c[0].d`, `{"e":"a","n":1,"it":[{"sku":"\ud83c","n":null,"x":1},"{\"d\":1.234}",[]],"x":NaN}`,
+		`"{\"n\":1,\"e\":\"b\"}"`, `{"schema":null,"payload":{"id":[1]}}`,
 	} {
 		f.Add([]byte(seed), uint8(mode))
+		for bit := range 8 {
+			f.Add([]byte(seed), uint8(1<<bit|mode&3))
+		}
 	}
 	f.Fuzz(func(t *testing.T, message []byte, mode uint8) {
 		checkSettingText(t, message)
-		options := Options{Paths: ByColumn{"first": "it[0].sku"}}
-		if mode&1 != 0 {
-			options.OnBadValue = OnBadDefault
-		}
-		if mode&2 != 0 {
-			options.UnmatchedColumn, options.NewColumns = "rest", true
-		}
-		good := goodMessage
-		if mode&4 != 0 {
-			options.Envelope, good = DebeziumEnvelope, `{"op":"c","after":`+good+`}`
-		}
-		records := recordsOf(good, string(message), good)
+		options, records := fuzzCase(t, message, mode)
 		builder := newTestBuilder(t, options, everyKind())
 		decode := func(records ...Record) outcome {
 			builder.Reset()
@@ -117,29 +115,107 @@ func FuzzBuilder(f *testing.F) {
 			return outcomeOf(builder.Result())
 		}
 		all := decode(records...)
-		rows := builder.Rows()
-		ends := outcomeOf(Result{Block: builder.Result().Block.Select([]int{0, rows - 1})})
-		var between []int
-		for row := 1; row < rows-1; row++ {
-			between = append(between, row)
+		var rows [2][]int
+		for row, origin := range all.Origins {
+			rows[origin.Offset%2] = append(rows[origin.Offset%2], row)
 		}
-		middle := outcomeOf(Result{Block: builder.Result().Block.Select(between)})
+		ends := outcomeOf(Result{Block: builder.Result().Block.Select(rows[0])})
+		middle := outcomeOf(Result{Block: builder.Result().Block.Select(rows[1])})
+		require.NotEmpty(t, ends.Origins)
+		require.Equal(t, 1, min(len(rows[1]), 1)+len(all.Rejects)+all.Empty, "a message gives rows, a reject or a counted skip")
 		require.Equal(t, ends.Columns, decode(records[0], records[2]).Columns)
 		builder.main.plan.direct = false
 		require.Equal(t, all, decode(records...))
 		alone := decode(records[1])
 		require.Equal(t, middle.Columns, alone.Columns)
 		require.Equal(t, all.Rejects, alone.Rejects)
+		if mode < 4 {
+			checkWrappings(t, options, message, alone)
+		}
 	})
+}
+
+// fuzzCase puts a message between two good ones, under the options that a mode's bits choose.
+func fuzzCase(t *testing.T, message []byte, mode uint8) (Options, []Record) {
+	options, good := Options{Paths: ByColumn{"first": "it[0].sku"}}, goodMessage
+	if mode&1 != 0 {
+		options.OnBadValue = OnBadDefault
+	}
+	if mode&2 != 0 {
+		options.UnmatchedColumn, options.NewColumns = "rest", true
+	}
+	if mode&4 != 0 {
+		options.Envelope, good = DebeziumEnvelope, `{"op":"c","after":`+good+`}`
+	}
+	if mode&8 != 0 {
+		options.Match = ByColumn{"e": "a|b", "_topic": "t"}
+	}
+	if mode&16 != 0 {
+		options.Explode, good = "in.rows", strings.Replace(good, `{"n":1`, `{"in":[{"rows":[{"n":2},{}]}],"n":1`, 1)
+	}
+	records := recordsOf(good, string(message), good)
+	if mode&32 != 0 {
+		options.Paths["y"], options.Paths["v"], options.Tombstones = "_key.id", "_key.id", KeepTombstones
+		records[1].Key = message
+		if len(message)%2 == 0 {
+			records[1].Value = nil
+		}
+	}
+	if mode&64 != 0 {
+		options.OnBadValue = cmp.Or(options.OnBadValue, OnBadReject) + ",n=default,m=default,s=reject,it.sku=reject"
+	}
+	if mode&128 != 0 {
+		options.Decompress = Gzip
+		for i := range records {
+			if records[i].Value != nil {
+				records[i].Value = gzipped(t, records[i].Value)
+			}
+		}
+	}
+	return options, records
+}
+
+func gzipped(t testing.TB, data []byte) []byte {
+	var out bytes.Buffer
+	w, err := gzip.NewWriterLevel(&out, gzip.StatelessCompression)
+	require.NoError(t, err)
+	_, err = w.Write(data)
+	require.NoError(t, errors.Join(err, w.Close()))
+	return out.Bytes()
+}
+
+// checkWrappings holds an object that was encoded twice, or is an element to explode, to its plain form.
+func checkWrappings(t *testing.T, options Options, message []byte, plain outcome) {
+	if !json.Valid(message) || !utf8.Valid(message) || message[0] != '{' || len(plain.Origins) != 1 || bytes.Count(message, []byte("["))+bytes.Count(message, []byte("{")) > 100 {
+		return
+	}
+	check := func(wrapped []byte) {
+		builder := newTestBuilder(t, options, everyKind())
+		require.NoError(t, builder.Add([]Record{{Topic: "t", Offset: 1, Value: wrapped}}))
+		require.Equal(t, plain, outcomeOf(builder.Result()))
+	}
+	quoted, err := json.Marshal(string(message))
+	require.NoError(t, err)
+	check(quoted)
+	options.Explode = "elements"
+	check(slices.Concat([]byte(`{"elements":[`), message, []byte(`]}`)))
 }
 
 func checkSettingText(t *testing.T, text []byte) {
 	if steps, err := splitPath(string(text)); err == nil {
 		require.True(t, len(steps) > 0 || string(text) == "$")
 	}
+	require.Equal(t, string(text), strings.Join(escapeBars(alternatives(string(text))), "|"))
 	var first, second ByColumn
 	if first.UnmarshalText(text) == nil && len(first) > 0 {
 		require.NoError(t, second.UnmarshalText([]byte(first.String())))
 		require.Equal(t, first, second)
 	}
+}
+
+func escapeBars(words []string) []string {
+	for i, word := range words {
+		words[i] = strings.ReplaceAll(word, "|", `\|`)
+	}
+	return words
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
@@ -50,21 +51,30 @@ func (b *Buffer) Trim() {
 func (b *Buffer) Part(method string, src []byte) ([]byte, error) {
 	// Not every library can go on where its room ended, so each try starts anew.
 	for left := b.Most - b.total; ; {
-		at := len(b.data)
-		room := b.data[at:at:min(cap(b.data), at+left)]
-		out, err := b.expand(method, src, room)
-		switch {
-		case err == nil:
-			b.data, b.total = b.data[:at+copy(room[:len(out)], out)], b.total+len(out)
-			return b.data[at:len(b.data):len(b.data)], nil
-		case !errors.Is(err, ErrTooLarge) || cap(room) == left:
-			return nil, err
+		at, size := len(b.data), min(cap(b.data)-len(b.data)-slack, left)
+		if size >= 0 {
+			out, err := b.expand(method, src, b.data[at:at:at+size+slack])
+			switch {
+			case len(out) > size || errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, xerial.ErrDstTooSmall):
+				if size == left {
+					return nil, ErrTooLarge
+				}
+			case err != nil:
+				return nil, err
+			default:
+				b.data, b.total = append(b.data, out...), b.total+len(out)
+				return slices.Clip(b.data[at:]), nil
+			}
 		}
-		b.data = make([]byte, 0, min(max(4*cap(b.data), 4*len(src), 4096), left))
+		b.data = make([]byte, 0, min(max(2*cap(b.data), 4*len(src), slack), left)+slack)
 	}
 }
 
-// expand appends to an empty room, and never past its capacity.
+// slack is room past what is wanted. With more than a block of it, zstd fails for
+// want of room only after it has passed that.
+const slack = 160 << 10
+
+// expand appends to an empty room, and stops when that is full.
 func (b *Buffer) expand(method string, src, room []byte) (out []byte, err error) {
 	switch {
 	case method == "zstd":
@@ -73,40 +83,28 @@ func (b *Buffer) expand(method string, src, room []byte) (out []byte, err error)
 				return nil, err
 			}
 		}
-		out, err = b.zstd.DecodeAll(src, room)
+		return b.zstd.DecodeAll(src, room)
 	case method == "snappy" && !bytes.HasPrefix(src, []byte(snappyStream)):
-		out, err = xerial.DecodeCapped(room, src)
-	default:
-		return b.stream(method, src, room)
+		return xerial.DecodeCapped(room, src)
 	}
-	if errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, xerial.ErrDstTooSmall) || len(out) > cap(room) {
-		return nil, ErrTooLarge
-	}
-	return out, err
-}
-
-// snappyStream starts Snappy's framing format. No block can start so.
-const snappyStream = "\xff\x06\x00\x00sNaPpY"
-
-func (b *Buffer) stream(method string, src, room []byte) ([]byte, error) {
 	b.source.Reset(src)
 	r, err := b.reader(method)
+	if err != nil {
+		return nil, err
+	}
 	for err == nil && len(room) < cap(room) {
 		var n int
 		n, err = r.Read(room[len(room):cap(room)])
 		room = room[:len(room)+n]
 	}
-	if err == nil {
-		// The room is full, which is fine only if the stream ends here.
-		if _, err = io.ReadFull(r, make([]byte, 1)); err == nil {
-			return nil, ErrTooLarge
-		}
-	}
-	if r != nil && errors.Is(err, io.EOF) {
+	if errors.Is(err, io.EOF) {
 		return room, nil
 	}
-	return nil, err
+	return room, err
 }
+
+// snappyStream starts Snappy's framing format. No block can start so.
+const snappyStream = "\xff\x06\x00\x00sNaPpY"
 
 // reader starts a method on b.source. It uses its last reader again, which is large.
 func (b *Buffer) reader(method string) (io.Reader, error) {

@@ -9,6 +9,7 @@ import (
 
 // bindRow finds the field for each slot.
 func (w *worker) bindRow(root *value.Value) {
+	w.bindRoutes(root)
 	n := w.plan.root
 	for _, i := range n.slots {
 		w.offer(&w.slots[i], root, byName)
@@ -213,6 +214,9 @@ func (w *worker) noteStrangers(n *node, v *value.Value) (found bool) {
 		if v.IsObject() {
 			next, _ = n.find(m.Key)
 		}
+		if next == nil && w.routes != nil {
+			next = w.routes.reaching(n.path, m.Key)
+		}
 		if next == nil {
 			w.noteStray(n.path, m.Key)
 		}
@@ -229,6 +233,7 @@ func (w *worker) offer(s *slot, v *value.Value, r rank) {
 		w.waiting, w.found, w.matched = append(w.waiting, s.index), w.found+1, true
 	case s.value == nil:
 		w.overtaken = true
+	case s.rank == byRoute:
 	case r == s.rank:
 		s.twice = s.twice || !value.Equal(s.value, v)
 	case r < s.rank:
@@ -241,7 +246,7 @@ func (w *worker) offer(s *slot, v *value.Value, r rank) {
 
 // unknown notes a field that no column takes, unless some column holds it anyway.
 func (w *worker) unknown(path, name string, v *value.Value) (noted bool) {
-	if w.quiet || (w.element != nil && path == "" && w.element.has(name)) {
+	if w.quiet || (w.element != nil && path == "" && w.element.has(name)) || (w.routes != nil && w.routed(path, name, v)) {
 		return false
 	}
 	w.noteStray(path, name)

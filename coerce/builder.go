@@ -57,7 +57,7 @@ func (b *Builder) Result() Result {
 	w := b.main
 	r := Result{
 		Block: &w.block, Rejects: w.rejects, Empty: w.empty, Filtered: w.leftOut, MultiRow: w.multiRow,
-		UnknownFields: w.context.Unknown, NewColumns: w.news.columns(),
+		UnknownFields: w.context.Unknown, NewColumns: w.news.columns(), schemas: w.schemas,
 	}
 	w.countLosses(&r)
 	r.unfilled, r.strays = w.coverage()
@@ -101,4 +101,6 @@ type Result struct {
 	// fields that no column took. Coverage reads them.
 	unfilled []int
 	strays   []string
+	// schemas are for a SchemaWatch.
+	schemas []schemaUse
 }

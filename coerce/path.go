@@ -106,7 +106,8 @@ func (n *node) link(name string, to *node) {
 type rank uint8
 
 const (
-	byElement rank = iota
+	byRoute rank = iota
+	byElement
 	byName
 	byPath
 	byCase

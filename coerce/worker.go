@@ -2,6 +2,7 @@ package coerce
 
 import (
 	"errors"
+	"slices"
 
 	"sluice/coerce/internal/column"
 	"sluice/coerce/internal/intern"
@@ -52,6 +53,11 @@ type worker struct {
 	plain     Record
 	inherited []inherited
 
+	// schemas are those of the batch, and routes those of the row in hand.
+	schemas    []schemaUse
+	routes     *routes
+	routeCache routeCache
+
 	rowState
 	// Each of these is good until its next use.
 	spare value.Value
@@ -79,7 +85,11 @@ func (w *worker) message(r *Record) error {
 	w.record, w.first, w.values, w.losses = r, w.block.Rows(), 0, w.losses[:0]
 	w.null, w.tombstone, w.filtered, w.context.Spent = false, false, false, 0
 	unknown := w.context.Unknown
-	if err := w.decode(r); err != nil {
+	err := w.decode(r)
+	if w.writer.declared != nil {
+		w.noteSchema()
+	}
+	if err != nil {
 		if w.context.Over() {
 			// Whatever else went wrong may have followed from that.
 			err = w.overLimit()
@@ -138,6 +148,9 @@ func (w *worker) absorb(other *worker) {
 	}
 	w.news.absorb(&other.news)
 	w.absorbCoverage(other)
+	for _, use := range other.schemas {
+		w.addSchema(use)
+	}
 }
 
 func (w *worker) reset() {
@@ -150,6 +163,7 @@ func (w *worker) reset() {
 	w.strays.Reset()
 	w.serial++
 	w.start = w.serial
+	w.schemas = slices.Delete(w.schemas, 0, len(w.schemas))
 	w.keys.trim()
 	_, w.held = w.block.size()
 }

@@ -44,6 +44,8 @@ type Writer struct {
 	mostInflated         int
 	// declared is the type of the rows, or nil where no schema gives it.
 	declared *declared.Type
+	branch   uint8
+	caution  string
 }
 
 // frame is an array or object that is being written.
@@ -113,7 +115,7 @@ func (w *Writer) add(kind value.Kind) *value.Value {
 		return &w.spill
 	}
 	v := w.arena.New()
-	v.Kind, v.Key = kind, w.key
+	v.Kind, v.Key, v.Branch, w.branch = kind, w.key, w.branch, 0
 	*w.tail = v
 	w.tail = &v.Next
 	w.count++

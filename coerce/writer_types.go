@@ -1,6 +1,8 @@
 package coerce
 
 import (
+	"math"
+
 	"sluice/coerce/internal/declared"
 	"sluice/coerce/internal/value"
 )
@@ -9,6 +11,14 @@ import (
 // are written. New and proposed columns then take their types from it. It holds until
 // the message ends, and the same schema must give the same pointer.
 func (w *Writer) Declare(row *declared.Type) { w.declared = row }
+
+// Branch says which branch of its declared union the next value is. Only the first 255
+// can be told apart.
+func (w *Writer) Branch(number int) {
+	if number <= math.MaxUint8 {
+		w.branch = uint8(number)
+	}
+}
 
 // Bits is Bytes for the bits of a number, the lowest byte first. A column of numbers
 // takes that number.

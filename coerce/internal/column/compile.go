@@ -46,6 +46,11 @@ type Type struct {
 	// Width is about the number of bytes that the type's zero takes.
 	Width    int
 	nullable bool
+	// Parts are the types that an Array, a Map or a Tuple is made of, and Names those of
+	// a Tuple's elements. Labels are an Enum's, by their numbers.
+	Parts  []Type
+	Names  []string
+	Labels map[int]string
 }
 
 // Times says how a column reads times, at any depth.
@@ -123,7 +128,12 @@ func (s spec) scalar() (Type, error) {
 	case "Enum8", "Enum16":
 		width := map[string]int{"Enum8": 1, "Enum16": 2}[s.name]
 		if t, ok := parseEnum(s.args, 8*width); ok {
-			return s.made(Enums, width, func() Column { return &enum{fixed{width: width, typ: s.name}, t} })
+			made, err := s.made(Enums, width, func() Column { return &enum{fixed{width: width, typ: s.name}, t} })
+			made.Labels = map[int]string{}
+			for number, label := range t.labels {
+				made.Labels[int(number)] = label
+			}
+			return made, err
 		}
 	case "Decimal":
 		precision, ok := whole(s.args, 0, 1, 76)
@@ -267,9 +277,18 @@ func (s spec) composite() (Type, error) {
 		s.args = []string{"LineString", "MultiLineString", "MultiPolygon", "Point", "Polygon", "Ring"}
 	}
 	p, err := s.parts(s.args)
-	switch n := len(p.types); {
-	case err != nil:
+	if err != nil {
 		return Type{}, err
+	}
+	t, err := s.compose(p)
+	if t.Parts, t.Names = p.types, p.names; s.name == "Nested" {
+		t.Parts, t.Names = []Type{{Family: Tuples, Parts: p.types, Names: p.names}}, nil
+	}
+	return t, err
+}
+
+func (s spec) compose(p parts) (Type, error) {
+	switch n := len(p.types); {
 	case n == 0 || n >= none && s.name == "Variant" || (len(p.names) != 0 && len(p.names) != n):
 		return s.unknown()
 	case s.name == "Array" && n == 1:

@@ -51,3 +51,14 @@ var connectTypes = map[string]Type{
 	// This is a record of a scale and a value.
 	"io.debezium.data.VariableScaleDecimal": {Kind: Decimal, Scale: AnyScale},
 }
+
+// Narrow applies the connect.type by which Connect marks an integer as smaller than
+// its format can say.
+func (t *Type) Narrow(connectType string) {
+	switch connectType {
+	case "int8":
+		t.Size = 8
+	case "int16":
+		t.Size = 16
+	}
+}

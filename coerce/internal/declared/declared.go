@@ -48,6 +48,17 @@ type Type struct {
 	Symbols                []string
 	Items                  *Type
 	Fields                 []Field
+
+	// Name is the full name of a record or an enum.
+	Name string
+	// Numbers are those of the Symbols. Where there are none, positions stand for them.
+	Numbers []int
+	// Branches are those of a union, but for null. Each has its type's short name. Where
+	// there are several, a value's Branch is the Number of its own.
+	Branches []Field
+	// Parts is the record that Protobuf writes for a time, a wrapper or a map's entry.
+	Parts    *Type
+	Protobuf bool
 }
 
 // Field is a member of a Record.
@@ -60,6 +71,8 @@ type Field struct {
 	// Aliases are its earlier names in Avro, and Number is its number in Protobuf.
 	Aliases []string
 	Number  int
+	// Oneof names the group of fields of which one at most is set.
+	Oneof string
 }
 
 // Field returns the member of that name, or nil. The receiver may be nil.

@@ -62,6 +62,8 @@ type Value struct {
 	// Places, if a Number has any, says that it is Int divided by ten so many times.
 	Places uint8
 	Hint   Hint
+	// Branch is the number of a union's branch that holds the value, from 1, or else 0.
+	Branch uint8
 	Nanos  int32
 	// Int is also the number of an array's or an object's members.
 	Int  int64

@@ -7,17 +7,23 @@ package avro
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 
 	"sluice/coerce"
 	"sluice/coerce/schema"
 )
 
-// Format is Avro, with one schema or with those of a registry.
+// bareField names a message's one value, where it is no record.
+const bareField = "value"
+
+// Format is Avro, with one schema or with those of a registry. A container file brings
+// its own, and is read either way.
 type Format struct {
 	fingerprint string
 	plan        *plan
 	plans       *schema.Cache[*plan]
+	embedded    embedded
 }
 
 // New returns the format for messages that were all written with one schema.
@@ -31,35 +37,50 @@ func New(s *schema.Schema) (*Format, error) {
 
 // NewRegistered returns the format for messages that name their schema by its id.
 func NewRegistered(source schema.Source) *Format {
-	return &Format{fingerprint: "avro registry", plans: schema.NewCache(source, schema.Avro, compile)}
+	plans := schema.NewCache(source, schema.Avro, compile)
+	return &Format{fingerprint: "avro " + plans.Fingerprint(), plans: plans}
 }
+
+// NewSelfDescribing returns the format for messages that are all container files.
+func NewSelfDescribing() *Format { return &Format{fingerprint: "avro containers"} }
 
 // Fingerprint implements coerce.Format.
 func (f *Format) Fingerprint() string { return f.fingerprint }
 
 // NewDecoder implements coerce.Format.
 func (f *Format) NewDecoder([]string) coerce.Decoder {
+	d := &decoder{format: f}
 	if f.plans != nil {
-		return schema.NewDecoder(f.plans, &reader{})
+		d.registered = schema.NewDecoder(f.plans, &d.reader)
 	}
-	return &decoder{plan: f.plan}
+	return d
 }
 
-// decoder reads messages that have no prefix.
 type decoder struct {
-	plan   *plan
-	reader reader
+	format *Format
+	// registered is nil without a registry.
+	registered *schema.Decoder[*plan]
+	reader     reader
 }
 
 func (d *decoder) Decode(record *coerce.Record, w *coerce.Writer) error {
-	err := d.reader.Value(d.plan, schema.Framed{Body: record.Value}, w)
+	if file, ok := openContainer(record.Value); ok {
+		return file.rows(&d.format.embedded, w)
+	}
+	if d.registered != nil {
+		return d.registered.Decode(record, w)
+	}
+	if d.format.plan == nil {
+		return coerce.Rejectf(coerce.Malformed, "the message is no Avro container file, so SLUICE_SCHEMA_REGISTRY_URL or SLUICE_SCHEMA must say where its schema is")
+	}
+	err := d.reader.Value(d.format.plan, schema.Framed{Body: record.Value}, w)
 	if d.reader.problem == "" {
 		return err
 	}
 	hint := "check that SLUICE_SCHEMA is the very schema that wrote it"
 	switch {
-	case bytes.HasPrefix(record.Value, []byte("Obj\x01")):
-		hint = "it looks like an Avro container file, but a message must be one bare datum"
+	case bytes.HasPrefix(record.Value, []byte(containerMagic)):
+		hint = "it starts as an Avro container file does, but has no whole header"
 	case bytes.HasPrefix(record.Value, []byte{0xc3, 0x01}):
 		hint = "it looks like Avro's single-object encoding, but a message must be one bare datum"
 	case bytes.HasPrefix(record.Value, []byte{0, 0}):
@@ -68,59 +89,81 @@ func (d *decoder) Decode(record *coerce.Record, w *coerce.Writer) error {
 	return coerce.Rejectf(coerce.Malformed, "%v; %s", err, hint)
 }
 
-// Value implements schema.Reader. An array of records gives a row for each, and a
-// null gives none.
+// DecodeKey implements coerce.KeyDecoder. Only a registry knows a key's schema.
+func (d *decoder) DecodeKey(record *coerce.Record, w *coerce.Writer) error {
+	if d.registered == nil {
+		return nil
+	}
+	return d.registered.DecodeKey(record, w)
+}
+
+// Value implements schema.Reader.
 func (r *reader) Value(p *plan, framed schema.Framed, w *coerce.Writer) error {
 	*r = reader{data: framed.Body}
+	r.datum(r.unsized(p, framed.Kind), true, w)
+	return r.finish()
+}
+
+// Key implements schema.Reader.
+func (r *reader) Key(p *plan, framed schema.Framed, w *coerce.Writer) error {
+	*r = reader{data: framed.Body, isKey: true}
+	if p = r.branch(r.unsized(p, framed.Kind)); p != nil {
+		r.row(p, true, w)
+	}
+	return r.finish()
+}
+
+// unsized gives a plan for a message that is only bytes. Confluent's serializers write
+// those with no length, though the older ones outside Java wrote one.
+func (r *reader) unsized(p *plan, kind schema.Kind) *plan {
+	if p.name != "bytes" || kind != schema.Confluent {
+		return p
+	}
+	if size, n := binary.Varint(r.data); n > 0 && size == int64(len(r.data)-n) {
+		return p
+	}
+	whole := *p
+	whole.size = len(r.data)
+	return &whole
+}
+
+// datum writes the rows of one value of a schema. An array of records gives a row for
+// each, and a null gives none. Last says that the data must end with it.
+func (r *reader) datum(p *plan, last bool, w *coerce.Writer) {
 	switch p = r.branch(p); {
 	case p == nil || p.op == opNull:
 	case p.op == opArray && p.parts[0].op == opRecord:
 		record := p.parts[0]
 		for n := r.block(record.weightless); n > 0; n = r.block(record.weightless) {
 			for ; n > 0 && !r.failed; n-- {
-				if r.row(record, w); !r.failed {
-					r.check(w.EndRow())
-				}
+				r.row(record, false, w)
 			}
 		}
 	default:
-		return r.onlyRow(p, w)
+		r.row(p, last, w)
 	}
-	return r.finish()
 }
 
-// Key implements schema.Reader.
-func (r *reader) Key(p *plan, framed schema.Framed, w *coerce.Writer) error {
-	*r = reader{data: framed.Body}
-	switch p = r.branch(p); {
-	case p == nil:
-		return r.finish()
-	case p.op != opRecord:
-		return nil
-	}
-	return r.onlyRow(p, w)
-}
-
-// onlyRow stores its row after the message's end was checked: bytes that were read
+// row stores a last row only after the data's end was checked: bytes that were read
 // with the wrong schema are then reported as that, and not as a bad value.
-func (r *reader) onlyRow(p *plan, w *coerce.Writer) error {
-	r.row(p, w)
-	if err := r.finish(); err != nil {
-		return err
-	}
-	return w.EndRow()
-}
-
-func (r *reader) row(p *plan, w *coerce.Writer) {
+func (r *reader) row(p *plan, last bool, w *coerce.Writer) {
+	w.SchemaName(p.name)
+	w.Declare(p.row)
 	w.BeginRow()
-	switch p.op {
-	case opRecord:
+	switch {
+	case p.op == opRecord:
 		r.fields(p, w)
-	case opMap:
+	case p.op == opMap:
 		r.items(p, w)
-	default:
-		w.Key("value")
+	case r.isKey:
+		w.Key("")
 		r.value(p, w)
+	default:
+		w.Key(bareField)
+		r.value(p, w)
+	}
+	if !r.failed && (!last || r.left() == 0) {
+		r.check(w.EndRow())
 	}
 }
 

@@ -4,11 +4,13 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math"
+	"strings"
 	"time"
 
 	hamba "github.com/hamba/avro/v2"
 
 	"sluice/coerce"
+	"sluice/coerce/internal/declared"
 )
 
 const century = 100 * 365 * 24 * time.Hour
@@ -19,28 +21,67 @@ type annotated interface {
 	hamba.PropertySchema
 }
 
-// withLogicalType refines a plan. As the specification asks, a logical type that
-// is unknown, or does not suit the type under it, is ignored.
-func withLogicalType(p *plan, s annotated) *plan {
+// refine applies a logical type. As the specification asks, one that is unknown, or
+// does not suit the type under it, is ignored.
+func (p *plan) refine(s annotated) {
 	const uuidSize, durationSize = 16, 12
 	name := logicalName(s)
-	switch {
-	case p.op == opInt || p.op == opLong:
-		if op, unit, found := timeType(name); found {
-			p.op, p.unit = op, unit
-		}
+	t, found := logicalTypes[name]
+	if !found {
+		parameters, _ := s.Prop("connect.parameters").(map[string]any)
+		t, _ = declared.Connect(name, func(key string) string { text, _ := parameters[key].(string); return text })
+	}
+	switch counted, isTime := timeOps[t.Kind]; {
+	case (p.op == opInt || p.op == opLong) && isTime:
+		p.op, p.unit = counted, t.Unit
+	case p.op == opInt:
+		narrow, _ := s.Prop("connect.type").(string)
+		p.typ.Narrow(narrow)
+		return
+	case p.op == opString && (t.Kind == declared.UUID || t.Kind == declared.Enum || strings.HasSuffix(name, "ZonedTimestamp") || strings.HasSuffix(name, "IsoTimestamp")):
 	case p.op != opBytes:
+		return
 	case name == "decimal":
-		p.op, p.scale = opDecimal, decimalScale(s)
+		t = decimalType(s)
+		p.op, p.scale = opDecimal, t.Scale
 	case name == "big-decimal" && p.size < 0:
 		p.op = opBigDecimal
+	case t.Kind == declared.Decimal && t.Scale != declared.AnyScale:
+		p.op, p.scale = opDecimal, t.Scale
+	case t.Kind == declared.Bits:
+		p.op = opBits
 	case name == "uuid" && p.size == uuidSize:
 		p.op = opUUID
 	case name == "duration" && p.size == durationSize:
 		p.op = opDuration
+	default:
+		return
 	}
-	return p
+	*p.typ = t
 }
+
+var timeOps = map[declared.Kind]op{
+	declared.Date: opDate, declared.Clock: opTime, declared.Span: opTime, declared.Instant: opInstant, declared.Wall: opWallTime,
+}
+
+var logicalTypes = map[string]declared.Type{
+	"date":                   {Kind: declared.Date},
+	"time-millis":            {Kind: declared.Clock, Unit: time.Millisecond},
+	"time-micros":            {Kind: declared.Clock, Unit: time.Microsecond},
+	"timestamp-millis":       {Kind: declared.Instant, Unit: time.Millisecond},
+	"timestamp-micros":       {Kind: declared.Instant, Unit: time.Microsecond},
+	"timestamp-nanos":        {Kind: declared.Instant, Unit: time.Nanosecond},
+	"local-timestamp-millis": {Kind: declared.Wall, Unit: time.Millisecond},
+	"local-timestamp-micros": {Kind: declared.Wall, Unit: time.Microsecond},
+	"local-timestamp-nanos":  {Kind: declared.Wall, Unit: time.Nanosecond},
+	"uuid":                   {Kind: declared.UUID},
+	"big-decimal":            {Kind: declared.Decimal, Scale: declared.AnyScale},
+	"duration": {Kind: declared.Record, Fields: []declared.Field{
+		{Name: "months", Type: durationPart}, {Name: "days", Type: durationPart}, {Name: "milliseconds", Type: durationPart},
+	}},
+}
+
+var durationPart = &declared.Type{Kind: declared.Uint, Size: 32}
 
 // logicalName is the logical type, or else the name that Kafka Connect gave.
 func logicalName(s annotated) string {
@@ -54,39 +95,13 @@ func logicalName(s annotated) string {
 	return name
 }
 
-func decimalScale(s annotated) int {
+func decimalType(s annotated) declared.Type {
 	if decimal, ok := s.Logical().(*hamba.DecimalLogicalSchema); ok {
-		return decimal.Scale()
+		return declared.Type{Kind: declared.Decimal, Precision: decimal.Precision(), Scale: decimal.Scale()}
 	}
 	// The precision is missing or too small, which does not change the value.
 	scale, _ := s.Prop("scale").(float64)
-	return int(min(max(scale, math.MinInt32), math.MaxInt32))
-}
-
-func timeType(name string) (_ op, unit time.Duration, found bool) {
-	switch name {
-	case "date", "io.debezium.time.Date", "org.apache.kafka.connect.data.Date":
-		return opDate, 0, true
-	case "time-millis", "io.debezium.time.Time", "org.apache.kafka.connect.data.Time":
-		return opTime, time.Millisecond, true
-	case "time-micros", "io.debezium.time.MicroTime", "io.debezium.time.MicroDuration":
-		return opTime, time.Microsecond, true
-	case "io.debezium.time.NanoTime", "io.debezium.time.NanoDuration":
-		return opTime, time.Nanosecond, true
-	case "timestamp-millis", "org.apache.kafka.connect.data.Timestamp":
-		return opInstant, time.Millisecond, true
-	case "timestamp-micros":
-		return opInstant, time.Microsecond, true
-	case "timestamp-nanos":
-		return opInstant, time.Nanosecond, true
-	case "local-timestamp-millis", "io.debezium.time.Timestamp":
-		return opWallTime, time.Millisecond, true
-	case "local-timestamp-micros", "io.debezium.time.MicroTimestamp":
-		return opWallTime, time.Microsecond, true
-	case "local-timestamp-nanos", "io.debezium.time.NanoTimestamp":
-		return opWallTime, time.Nanosecond, true
-	}
-	return 0, 0, false
+	return declared.Type{Kind: declared.Decimal, Scale: int(min(max(scale, -math.MaxInt32), math.MaxInt32))}
 }
 
 func (r *reader) logical(p *plan, w *coerce.Writer) {
@@ -114,6 +129,8 @@ func (r *reader) logical(p *plan, w *coerce.Writer) {
 	case opScaledDecimal:
 		scale := r.int()
 		w.Decimal(r.bytes(-1), int(scale))
+	case opBits:
+		w.Bits(r.bytes(p.size))
 	case opUUID:
 		writeUUID(r.bytes(p.size), w)
 	case opDuration:

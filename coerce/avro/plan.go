@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/goccy/go-json"
 	hamba "github.com/hamba/avro/v2"
 
+	"sluice/coerce/internal/declared"
+	"sluice/coerce/internal/value"
 	"sluice/coerce/schema"
 )
 
@@ -28,6 +31,7 @@ const (
 	opDouble
 	opString
 	opBytes
+	opBits
 	opEnum
 	opUnion
 	opArray
@@ -58,6 +62,11 @@ type plan struct {
 	parts []*plan
 	// weightless says that a value may take no bytes at all.
 	weightless bool
+
+	// name is the full name of the type, or else its kind's. Row is the type of the rows
+	// that it gives as a whole message.
+	name     string
+	typ, row *declared.Type
 }
 
 func compile(s *schema.Schema) (*plan, error) {
@@ -69,12 +78,24 @@ func compile(s *schema.Schema) (*plan, error) {
 			return nil, fmt.Errorf("%s: %w", file.Name, err)
 		}
 	}
-	return compiler{}.plan(parsed), nil
+	p := (&compiler{records: map[string]*plan{}}).plan(parsed)
+	for _, top := range append([]*plan{p}, p.parts...) {
+		if top.op != opRecord && top.op != opMap {
+			top.row = &declared.Type{Kind: declared.Record, Fields: []declared.Field{{Name: bareField, Type: top.typ}}}
+		}
+	}
+	return p, nil
 }
 
 func parse(text string, named *hamba.SchemaCache) (hamba.Schema, error) {
 	var tree any
-	if err := json.Unmarshal([]byte(text), &tree); err != nil {
+	err := json.Unmarshal([]byte(text), new(json.RawMessage))
+	if err == nil {
+		decoder := json.NewDecoder(strings.NewReader(text))
+		decoder.UseNumber() // A default may have more digits than a float.
+		err = decoder.Decode(&tree)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("an Avro schema must be JSON: %w", err)
 	}
 	if tree == nil {
@@ -87,7 +108,10 @@ func parse(text string, named *hamba.SchemaCache) (hamba.Schema, error) {
 	return hamba.ParseBytesWithCache(bare, "", named)
 }
 
-// stripped drops what only a reader's schema needs. Registries hold many schemas
+// The properties under which a field's default, as JSON text, and its aliases pass the parser.
+const defaultProperty, aliasesProperty = "sluice.default", "sluice.aliases"
+
+// stripped hides what only a reader's schema needs. Registries hold many schemas
 // whose defaults do not fit their types, and the parser would refuse those.
 func stripped(tree any) any {
 	switch tree := tree.(type) {
@@ -96,6 +120,13 @@ func stripped(tree any) any {
 			stripped(member)
 		}
 	case map[string]any:
+		if given, ok := tree["default"]; ok {
+			text, _ := json.Marshal(given) // It has just been parsed.
+			tree[defaultProperty] = string(text)
+		}
+		if aliases, ok := tree["aliases"]; ok {
+			tree[aliasesProperty] = aliases
+		}
 		for _, key := range []string{"default", "aliases", "doc", "order"} {
 			delete(tree, key)
 		}
@@ -106,52 +137,76 @@ func stripped(tree any) any {
 	return tree
 }
 
-// compiler holds the records that it has met, by name.
-type compiler map[string]*plan
+// compiler holds the records that it has met, by name, and the text of their defaults.
+type compiler struct {
+	records map[string]*plan
+	arena   value.Arena
+}
 
-func (c compiler) plan(s hamba.Schema) *plan {
+func (c *compiler) plan(s hamba.Schema) *plan {
+	p := &plan{name: string(s.Type()), typ: new(declared.Type)}
 	switch s := s.(type) {
 	case *hamba.RefSchema:
 		return c.plan(s.Schema())
 	case *hamba.RecordSchema:
 		return c.record(s)
 	case *hamba.EnumSchema:
-		return &plan{op: opEnum, names: s.Symbols()}
+		p.op, p.name, p.names = opEnum, s.FullName(), s.Symbols()
+		*p.typ = declared.Type{Kind: declared.Enum, Name: p.name, Symbols: p.names}
 	case *hamba.ArraySchema:
-		return &plan{op: opArray, parts: []*plan{c.plan(s.Items())}}
+		p.op, p.parts = opArray, []*plan{c.plan(s.Items())}
+		*p.typ = declared.Type{Kind: declared.Array, Items: p.parts[0].typ}
 	case *hamba.MapSchema:
-		return &plan{op: opMap, parts: []*plan{c.plan(s.Values())}}
+		p.op, p.parts = opMap, []*plan{c.plan(s.Values())}
+		*p.typ = declared.Type{Kind: declared.Map, Items: p.parts[0].typ}
 	case *hamba.UnionSchema:
-		union := &plan{op: opUnion}
 		for _, branch := range s.Types() {
-			union.parts = append(union.parts, c.plan(branch))
+			p.parts = append(p.parts, c.plan(branch))
 		}
-		return union
+		p.op, *p.typ = opUnion, unionType(p.parts)
 	case *hamba.FixedSchema:
-		return withLogicalType(&plan{op: opBytes, size: max(s.Size(), 0), weightless: s.Size() <= 0}, s)
+		p.op, p.name, p.size, p.weightless = opBytes, s.FullName(), max(s.Size(), 0), s.Size() <= 0
+		*p.typ = declared.Type{Kind: declared.Bytes, Size: p.size}
+		p.refine(s)
 	case *hamba.PrimitiveSchema:
-		ops := map[hamba.Type]op{
-			hamba.Boolean: opBool, hamba.Int: opInt, hamba.Long: opLong, hamba.Float: opFloat,
-			hamba.Double: opDouble, hamba.String: opString, hamba.Bytes: opBytes,
-		}
-		return withLogicalType(&plan{op: ops[s.Type()], size: -1}, s)
+		p.op, p.size, *p.typ = primitives[s.Type()].op, -1, primitives[s.Type()].typ
+		p.refine(s)
+	default:
+		p.weightless, p.typ.Nullable = true, true
 	}
-	return &plan{op: opNull, weightless: true}
+	return p
 }
 
-func (c compiler) record(s *hamba.RecordSchema) *plan {
-	if known, ok := c[s.FullName()]; ok {
+var primitives = map[hamba.Type]struct {
+	op  op
+	typ declared.Type
+}{
+	hamba.Boolean: {opBool, declared.Type{Kind: declared.Bool}},
+	hamba.Int:     {opInt, declared.Type{Kind: declared.Int, Size: 32}},
+	hamba.Long:    {opLong, declared.Type{Kind: declared.Int, Size: 64}},
+	hamba.Float:   {opFloat, declared.Type{Kind: declared.Float, Size: 32}},
+	hamba.Double:  {opDouble, declared.Type{Kind: declared.Float, Size: 64}},
+	hamba.String:  {opString, declared.Type{Kind: declared.String}},
+	hamba.Bytes:   {opBytes, declared.Type{Kind: declared.Bytes}},
+}
+
+func (c *compiler) record(s *hamba.RecordSchema) *plan {
+	if known, ok := c.records[s.FullName()]; ok {
 		return known
 	}
-	record := &plan{op: opRecord}
-	c[s.FullName()] = record
-	for _, field := range s.Fields() {
-		record.names, record.parts = append(record.names, field.Name()), append(record.parts, c.plan(field.Type()))
+	// The fields have their places from the start, since a union among them may copy the type.
+	typ := &declared.Type{Kind: declared.Record, Name: s.FullName(), Fields: make([]declared.Field, len(s.Fields()))}
+	record := &plan{op: opRecord, name: typ.Name, typ: typ, row: typ}
+	c.records[typ.Name] = record
+	for i, field := range s.Fields() {
+		part := c.plan(field.Type())
+		record.names, record.parts = append(record.names, field.Name()), append(record.parts, part)
+		typ.Fields[i] = c.field(field, part.typ)
 	}
 	record.weightless = !slices.ContainsFunc(record.parts, func(p *plan) bool { return !p.weightless })
-	if s.FullName() == "io.debezium.data.VariableScaleDecimal" && len(record.parts) == 2 &&
+	if typ.Name == "io.debezium.data.VariableScaleDecimal" && len(record.parts) == 2 &&
 		record.parts[0].op == opInt && record.parts[1].op == opBytes && record.parts[1].size < 0 {
-		record.op = opScaledDecimal
+		record.op, record.typ = opScaledDecimal, &declared.Type{Kind: declared.Decimal, Scale: declared.AnyScale}
 	}
 	return record
 }

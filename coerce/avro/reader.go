@@ -14,6 +14,8 @@ const MaxWeightless = 1 << 16
 // reader walks one message. After a failure it reads zeroes, so that only loops
 // have to check.
 type reader struct {
+	// isKey says that a value which is no record has no name.
+	isKey      bool
 	data       []byte
 	at         int
 	weightless int64
@@ -103,11 +105,13 @@ func (r *reader) index(n int, problem string) (i int, ok bool) {
 	return int(read), !r.failed
 }
 
+const noBranch = "a union has no such branch"
+
 // branch resolves a union, and returns any other plan as it is. It returns nil
 // after a failure.
 func (r *reader) branch(p *plan) *plan {
 	for p.op == opUnion {
-		i, ok := r.index(len(p.parts), "a union has no such branch")
+		i, ok := r.index(len(p.parts), noBranch)
 		if !ok {
 			return nil
 		}
@@ -124,6 +128,11 @@ func (r *reader) block(weightless bool) int64 {
 		n = -n
 		r.long() // The block's size in bytes only serves to skip it.
 	}
+	return r.counted(n, weightless)
+}
+
+// counted returns a number of items that the data can hold, and else 0.
+func (r *reader) counted(n int64, weightless bool) int64 {
 	if weightless && n > 0 {
 		if r.weightless += min(n, MaxWeightless+1); r.weightless > MaxWeightless {
 			r.check(coerce.Rejectf(coerce.OverLimit, "the message holds more than %d items that take no bytes", MaxWeightless))
@@ -163,8 +172,11 @@ func (r *reader) value(p *plan, w *coerce.Writer) {
 			w.Enum(p.names[i], int64(i))
 		}
 	case opUnion:
-		if p = r.branch(p); p != nil {
-			r.value(p, w)
+		if i, ok := r.index(len(p.parts), noBranch); ok {
+			if len(p.typ.Branches) > 1 {
+				w.Branch(i + 1)
+			}
+			r.value(p.parts[i], w)
 		}
 	case opRecord, opArray, opMap:
 		r.container(p, w)

@@ -2,6 +2,7 @@ package protobuf
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,10 +12,14 @@ import (
 	"github.com/bufbuild/protocompile"
 	"github.com/bufbuild/protocompile/parser"
 	"github.com/bufbuild/protocompile/reporter"
+	"google.golang.org/genproto/googleapis/type/localized_text"
+	"google.golang.org/genproto/googleapis/type/phone_number"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 
+	"sluice/coerce"
 	"sluice/coerce/schema"
 )
 
@@ -42,6 +47,8 @@ func link(s *schema.Schema) (protoreflect.FileDescriptor, error) {
 		file := schema.File{Name: name, Text: `syntax = "proto3";`}
 		if i := slices.IndexFunc(files, func(f schema.File) bool { return f.Name == name }); i >= 0 {
 			file = files[i]
+		} else if found, ok := lastResort(name); ok {
+			return found, nil
 		} else {
 			missing = append(missing, name)
 		}
@@ -61,6 +68,39 @@ func link(s *schema.Schema) (protoreflect.FileDescriptor, error) {
 
 // parse reads a file, and keeps only what decides how messages are read.
 func parse(file schema.File) (*descriptorpb.FileDescriptorProto, error) {
+	read := parseText
+	// No text that declares anything is base64.
+	if raw, err := base64.StdEncoding.DecodeString(file.Text); err == nil && len(raw) > 0 {
+		file.Text, read = string(raw), parseDescriptor
+	}
+	parsed, err := read(file)
+	if err != nil {
+		return nil, err
+	}
+	parsed.Service, parsed.Extension = nil, nil
+	if o := parsed.GetOptions(); o != nil {
+		o.UninterpretedOption = needed(o.GetUninterpretedOption())
+	}
+	return parsed, strip(parsed.GetMessageType(), parsed.GetEnumType())
+}
+
+// parseDescriptor reads a compiled file, which is what the serializers for Python and
+// .NET register. Confluent's registry turns it into text, and others give it back.
+func parseDescriptor(file schema.File) (*descriptorpb.FileDescriptorProto, error) {
+	parsed := new(descriptorpb.FileDescriptorProto)
+	err := proto.UnmarshalOptions{DiscardUnknown: true, RecursionLimit: coerce.MaxDepth}.Unmarshal([]byte(file.Text), parsed)
+	if err == nil {
+		parsed.Name, parsed.SourceCodeInfo, parsed.Service, parsed.Extension = &file.Name, nil, nil, nil
+		// The linker trusts a descriptor to be one that a parser has made.
+		_, err = protodesc.FileOptions{AllowUnresolvable: true}.New(parsed, nil)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s is base64, but not of a Protobuf descriptor: %w", file.Name, err)
+	}
+	return parsed, nil
+}
+
+func parseText(file schema.File) (*descriptorpb.FileDescriptorProto, error) {
 	errs := reporter.NewHandler(nil)
 	tree, err := parser.Parse(file.Name, strings.NewReader(file.Text), errs)
 	if err != nil {
@@ -71,12 +111,7 @@ func parse(file schema.File) (*descriptorpb.FileDescriptorProto, error) {
 	if err != nil {
 		return nil, err
 	}
-	parsed := result.FileDescriptorProto()
-	parsed.Service, parsed.Extension = nil, nil
-	if o := parsed.GetOptions(); o != nil {
-		o.UninterpretedOption = needed(o.GetUninterpretedOption())
-	}
-	return parsed, strip(parsed.GetMessageType(), parsed.GetEnumType())
+	return result.FileDescriptorProto(), nil
 }
 
 func strip(messages []*descriptorpb.DescriptorProto, enums []*descriptorpb.EnumDescriptorProto) error {
@@ -117,6 +152,7 @@ func stripMessage(m *descriptorpb.DescriptorProto) error {
 		}
 		numbers[f.GetNumber()] = true
 		if o := f.GetOptions(); o != nil {
+			keepMeta(o)
 			o.UninterpretedOption = needed(o.GetUninterpretedOption())
 		}
 	}
@@ -134,7 +170,12 @@ func needed(options []*descriptorpb.UninterpretedOption) []*descriptorpb.Uninter
 	})
 }
 
-func optionName(o *descriptorpb.UninterpretedOption) string { return o.GetName()[0].GetNamePart() }
+func optionName(o *descriptorpb.UninterpretedOption) string {
+	if len(o.GetName()) == 0 {
+		return ""
+	}
+	return o.GetName()[0].GetNamePart()
+}
 
 // builtIn finds the files that serializers take for granted, and never register.
 func builtIn(name string) (protocompile.SearchResult, error) {
@@ -151,4 +192,23 @@ func builtIn(name string) (protocompile.SearchResult, error) {
 		}
 		return protocompile.SearchResult{}, fs.ErrNotExist
 	})).FindFileByPath(name)
+}
+
+// lastResort finds the files that only some serializers take for granted. A schema's
+// own copy goes first, and stays a part of its hash.
+func lastResort(name string) (found protocompile.SearchResult, ok bool) {
+	switch name {
+	case "google/type/phone_number.proto":
+		found.Desc = phone_number.File_google_type_phone_number_proto
+	case "google/type/localized_text.proto":
+		found.Desc = localized_text.File_google_type_localized_text_proto
+	case "confluent/type/variant.proto":
+		found.Source = strings.NewReader(`syntax = "proto3"; package confluent.type; message Variant { bytes metadata = 1; bytes value = 2; }`)
+	case "additionalTypes/decimal.proto": // Glue's and Apicurio's
+		found.Source = strings.NewReader(`syntax = "proto3"; package additionalTypes;
+			message Decimal { int64 units = 1; int32 fraction = 2; uint32 precision = 3; int32 scale = 4; }`)
+	default:
+		return found, false
+	}
+	return found, true
 }

@@ -1,16 +1,12 @@
 package protobuf
 
 import (
-	"cmp"
-	"fmt"
 	"math"
-	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"sluice/coerce/schema"
+	"sluice/coerce/internal/declared"
 )
 
 // denseNumbers is how many field numbers are looked up in a slice. Their tags take
@@ -29,6 +25,9 @@ type message struct {
 	// nested are the types declared in this one, in the order of their indexes.
 	nested []*message
 	entry  bool
+	// typ describes its fields.
+	typ        *declared.Type
+	descriptor protoreflect.MessageDescriptor
 }
 
 // field is the plan for one field.
@@ -59,15 +58,6 @@ func (m *message) index(number protowire.Number) int {
 	return int(m.sparse[number]) - 1
 }
 
-// compile returns a schema's plans, as the nested types of a message with no name.
-func compile(s *schema.Schema) (*message, error) {
-	file, err := link(s)
-	if err != nil {
-		return nil, err
-	}
-	return &message{nested: compiler{}.messages(file.Messages())}, nil
-}
-
 // compiler holds the messages that it has met.
 type compiler map[protoreflect.FullName]*message
 
@@ -83,7 +73,7 @@ func (c compiler) message(d protoreflect.MessageDescriptor) *message {
 	if known, ok := c[d.FullName()]; ok {
 		return known
 	}
-	m := &message{name: d.FullName(), oneofs: d.Oneofs().Len(), sparse: map[protowire.Number]int32{}, entry: d.IsMapEntry()}
+	m := &message{name: d.FullName(), oneofs: d.Oneofs().Len(), sparse: map[protowire.Number]int32{}, entry: d.IsMapEntry(), descriptor: d}
 	c[m.name] = m
 	for i := range d.Fields().Len() {
 		f := d.Fields().Get(i)
@@ -167,38 +157,4 @@ func wireType(kind protoreflect.Kind) protowire.Type {
 	default:
 		return protowire.VarintType
 	}
-}
-
-// declared lists the types in m, however deep.
-func (m *message) declared() (all []*message) {
-	for _, nested := range m.nested {
-		if !nested.entry {
-			all = append(append(all, nested), nested.declared()...)
-		}
-	}
-	return all
-}
-
-// find picks a file's message by its full name or the end of that. With no name,
-// the file must have only one at its top level.
-func (m *message) find(name string) (*message, error) {
-	if name == "" && len(m.nested) == 1 {
-		return m.nested[0], nil
-	}
-	name = strings.TrimPrefix(name, ".")
-	var all []string
-	var matches []*message
-	for _, candidate := range m.declared() {
-		if string(candidate.name) == name {
-			return candidate, nil
-		}
-		if all = append(all, string(candidate.name)); strings.HasSuffix(string(candidate.name), "."+name) {
-			matches = append(matches, candidate)
-		}
-	}
-	if len(matches) == 1 {
-		return matches[0], nil
-	}
-	slices.Sort(all)
-	return nil, fmt.Errorf("name one message after a colon, as in file.proto:Message; the file has %s", cmp.Or(strings.Join(all, ", "), "none"))
 }

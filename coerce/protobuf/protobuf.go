@@ -28,24 +28,26 @@ const (
 // Options are the settings of Protobuf. The zero value is the defaults.
 type Options struct {
 	Framing Framing `envconfig:"PROTOBUF_FRAMING" default:"none" oneof:"none,varint,fixed64" desc:"The length before each Protobuf message, where a record holds several: a varint, or 8 bytes in either byte order. With none, a record is one message."`
+	Indexes Indexes `envconfig:"PROTOBUF_INDEXES" default:"auto" oneof:"auto,java,go" desc:"How the producer numbers a type that is declared inside a message with a map: java leaves the map out, and go counts it. With auto, the bytes decide; where they fit both, it is go."`
 }
 
 // Format is Protobuf, with one type of message or with those of a registry.
 type Format struct {
 	fingerprint string
 	framing     Framing
+	indexes     Indexes
 	message     *message
-	files       *schema.Cache[*message]
+	files       *schema.Cache[*file]
 }
 
 // New returns the format for messages of one type. Its name may be empty where
 // the schema has only one.
 func New(s *schema.Schema, name string, options Options) (*Format, error) {
-	file, err := compile(s)
+	f, err := compile(s)
 	if err != nil {
 		return nil, err
 	}
-	m, err := file.find(name)
+	m, err := f.find(name)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +56,11 @@ func New(s *schema.Schema, name string, options Options) (*Format, error) {
 
 // NewRegistered returns the format for messages that name their schema by its id.
 func NewRegistered(source schema.Source, options Options) *Format {
-	return &Format{fingerprint: "registry", framing: cmp.Or(options.Framing, Unframed), files: schema.NewCache(source, schema.Protobuf, compile)}
+	f := &Format{framing: cmp.Or(options.Framing, Unframed), indexes: cmp.Or(options.Indexes, AutoIndexes), files: schema.NewCache(source, schema.Protobuf, compile)}
+	if f.fingerprint = f.files.Fingerprint(); f.indexes != AutoIndexes {
+		f.fingerprint += " indexes=" + string(f.indexes)
+	}
+	return f
 }
 
 // Fingerprint implements coerce.Format.
@@ -64,7 +70,7 @@ func (f *Format) Fingerprint() string {
 
 // NewDecoder implements coerce.Format.
 func (f *Format) NewDecoder([]string) coerce.Decoder {
-	r := &reader{framing: f.framing}
+	r := &reader{framing: f.framing, indexes: f.indexes}
 	if f.files != nil {
 		return schema.NewDecoder(f.files, r)
 	}
@@ -86,8 +92,9 @@ func (d decoder) Decode(record *coerce.Record, w *coerce.Writer) error {
 }
 
 // Value implements schema.Reader.
-func (r *reader) Value(file *message, framed schema.Framed, w *coerce.Writer) error {
-	m, body, err := indexed(file, framed)
+func (r *reader) Value(f *file, framed schema.Framed, w *coerce.Writer) error {
+	r.w = w
+	m, body, err := r.choose(f, &framed)
 	if err != nil {
 		return err
 	}
@@ -95,45 +102,13 @@ func (r *reader) Value(file *message, framed schema.Framed, w *coerce.Writer) er
 }
 
 // Key implements schema.Reader.
-func (r *reader) Key(file *message, framed schema.Framed, w *coerce.Writer) error {
-	m, body, err := indexed(file, framed)
+func (r *reader) Key(f *file, framed schema.Framed, w *coerce.Writer) error {
+	r.w = w
+	m, body, err := r.choose(f, &framed)
 	if err != nil {
 		return err
 	}
 	return r.row(m, body, w)
-}
-
-// indexed follows the indexes after a schema's id to one of its types.
-func indexed(file *message, framed schema.Framed) (m *message, body []byte, err error) {
-	rest := framed.Body
-	if framed.InHeader {
-		rest = framed.Tail
-	}
-	next := func() int64 {
-		n, size := binary.Varint(rest)
-		if size <= 0 {
-			return -1
-		}
-		rest = rest[size:]
-		return n
-	}
-	count := next()
-	m = file
-	// A count of 0 is short for the one index 0.
-	for range max(count, 1) {
-		i := min(count, 0)
-		if count > 0 {
-			i = next()
-		}
-		if i < 0 || i >= int64(len(m.nested)) || m.nested[i].entry {
-			return nil, nil, schema.Unusable("the message indexes after the id name no message of schema %s", framed.ID)
-		}
-		m = m.nested[i]
-	}
-	if framed.InHeader {
-		return m, framed.Body, nil
-	}
-	return m, rest, nil
 }
 
 func (r *reader) rows(m *message, data []byte, w *coerce.Writer) error {
@@ -169,23 +144,40 @@ func (f Framing) length(b []byte) (size uint64, n int) {
 }
 
 func (r *reader) row(m *message, data []byte, w *coerce.Writer) error {
-	if len(data) > math.MaxInt32 {
-		return coerce.Rejectf(coerce.OverLimit, "a Protobuf message must be under 2 GiB")
-	}
-	r.data, r.w, r.depth, r.unknown = data, w, 0, 0
-	r.slots, r.entries = r.slots[:0], r.entries[:0]
-	r.occurrences = append(r.occurrences[:0], occurrence{}, occurrence{to: uint32(len(data))})
-	notes, err := r.scan(m, 1, false)
+	r.w = w
+	defer r.trim()
+	notes, err := r.start(m, data)
 	if err != nil {
 		return err
 	}
 	if r.unknown > 0 && len(r.occurrences) == notes.occurrences {
 		return coerce.Rejectf(coerce.NoMatch, "none of the message's field numbers is in %s, so it is of another type", m.name)
 	}
+	w.SchemaName(string(m.name))
+	w.Declare(m.typ)
 	w.BeginRow()
 	if err := r.fields(m, notes); err != nil {
 		return err
 	}
 	w.Unknown(r.unknown)
 	return w.EndRow()
+}
+
+// start scans a whole message's own fields.
+func (r *reader) start(m *message, data []byte) (frame, error) {
+	if len(data) > math.MaxInt32 {
+		return frame{}, coerce.Rejectf(coerce.OverLimit, "a Protobuf message must be under 2 GiB")
+	}
+	r.data, r.depth, r.unknown = data, 0, 0
+	r.slots, r.entries = r.slots[:0], r.entries[:0]
+	r.occurrences = append(r.occurrences[:0], occurrence{}, occurrence{to: uint32(len(data))})
+	return r.scan(m, 1, false)
+}
+
+// trim gives back the memory that a huge message took.
+func (r *reader) trim() {
+	const kept = 1 << 16
+	if cap(r.occurrences) > kept || cap(r.slots) > kept {
+		r.data, r.occurrences, r.slots, r.entries = nil, nil, nil, nil
+	}
 }

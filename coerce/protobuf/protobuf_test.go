@@ -173,8 +173,38 @@ func TestMessageIndexes(t *testing.T) {
 		require.Equal(t, want, tb.Text(t, number(1, 7), coerce.Header{Key: []byte(schema.ValueHeader), Value: join(prefix, []byte(indexes))}))
 	}
 	require.Equal(t, "0|∅|∅", tb.Text(t, join(prefix, []byte{0})))
-	for _, indexes := range []string{"", "\x01", "\x02", "\x02\x04", "\x02\x01", "\x04\x02\x00", "\xfe\xff\xff\xff\xff\xff\xff\xff\x7f\x00"} {
+	for _, indexes := range []string{"", "\x01", "\x02", "\x02\x04", "\x02\x01", "\x04\x02\x04", "\xfe\xff\xff\xff\xff\xff\xff\xff\x7f\x00"} {
 		require.Contains(t, tb.Text(t, join(prefix, []byte(indexes))), "name no message", "%q", indexes)
+	}
+}
+
+// Index 1 in Outer is Text to Go's serializer, which counts the map, and Number to Java's.
+const siblings = `syntax = "proto3"; message Outer { map<string, string> m = 1;
+	message Text { string text = 1; bool flag = 2; } message Number { int32 number = 1; bool set = 2; } }`
+
+func TestIndexesThatCountMapsOrDoNot(t *testing.T) {
+	for _, c := range []struct {
+		indexes protobuf.Indexes
+		index   byte
+		body    []byte
+		want    string
+		warned  bool
+	}{
+		{"", 0, text(1, "a"), "Outer.Text", false},
+		{"", 1, text(1, "a"), "Outer.Text", false},
+		{"", 1, number(1, 7), "Outer.Number", false},
+		{"", 2, number(1, 7), "Outer.Number", false},
+		{"", 1, number(2, 1), "Outer.Text", true},
+		{protobuf.JavaIndexes, 1, number(2, 1), "Outer.Number", false},
+		{protobuf.GoIndexes, 1, number(2, 1), "Outer.Text", false},
+		{protobuf.GoIndexes, 0, number(2, 1), "name no message", false},
+		{protobuf.JavaIndexes, 2, number(2, 1), "name no message", false},
+	} {
+		format := protobuf.NewRegistered(oneSchema(siblings), protobuf.Options{Indexes: c.indexes})
+		tb := formattest.New(t, format, coerce.Options{}, "_schema_name", "text", "number")
+		require.Contains(t, tb.Text(t, join([]byte{0, 0, 0, 0, 1, 4, 0, 2 * c.index}, c.body)), c.want, "%+v", c)
+		notes := new(coerce.SchemaWatch).Review(tb.Builder.Result())
+		require.Equal(t, c.warned, len(notes) == 1 && strings.Contains(notes[0].Text, "SLUICE_PROTOBUF_INDEXES"), "%+v", c)
 	}
 }
 

@@ -33,6 +33,7 @@ type slot struct{ first, last int32 }
 // of the schema. The notes of a nested message are stacked on those of its parent.
 type reader struct {
 	framing Framing
+	indexes Indexes
 	data    []byte
 	w       *coerce.Writer
 

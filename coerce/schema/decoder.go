@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"bytes"
 	"errors"
 
 	"sluice/coerce"
@@ -10,7 +11,7 @@ import (
 type Reader[T any] interface {
 	// Value writes the rows of a record's value.
 	Value(compiled T, framed Framed, w *coerce.Writer) error
-	// Key writes a record's key as one row, or as none if it has no fields.
+	// Key writes a record's key as one row, as coerce.KeyDecoder says.
 	Key(compiled T, framed Framed, w *coerce.Writer) error
 }
 
@@ -19,10 +20,12 @@ type Decoder[T any] struct {
 	cache  *Cache[T]
 	reader Reader[T]
 
-	// The schema that was used last spares nearly every message the cache's lock.
-	last     ID
+	// The schema that was used last spares nearly every message the cache's lock. Its
+	// side is nil while there is none.
+	opener
+	topic    string
+	side     *side
 	compiled T
-	warm     bool
 }
 
 // NewDecoder returns a decoder for one goroutine.
@@ -32,15 +35,11 @@ func NewDecoder[T any](cache *Cache[T], reader Reader[T]) *Decoder[T] {
 
 // Decode implements coerce.Decoder.
 func (d *Decoder[T]) Decode(record *coerce.Record, w *coerce.Writer) error {
-	framed, found := find(record.Value, record.Headers, ValueHeader)
-	switch {
-	case !found && framed.InHeader:
-		return Unusable("the %s header holds no schema id", ValueHeader)
-	case !found:
-		return Unusable("the message has no schema id, before it or in a %s header; "+
-			"if it was written without a registry, set SLUICE_SCHEMA instead", ValueHeader)
+	var framed Framed
+	if !d.cache.dialect.find(record.Value, record.Headers, valueSide, &framed) {
+		return d.cache.dialect.noID(record, &framed)
 	}
-	if err := d.use(framed.ID, record.TimestampMs); err != nil {
+	if err := d.use(&framed, record, valueSide, w); err != nil {
 		return err
 	}
 	return d.reader.Value(d.compiled, framed, w)
@@ -48,13 +47,15 @@ func (d *Decoder[T]) Decode(record *coerce.Record, w *coerce.Writer) error {
 
 // DecodeKey implements coerce.KeyDecoder.
 func (d *Decoder[T]) DecodeKey(record *coerce.Record, w *coerce.Writer) error {
-	framed, found := find(record.Key, record.Headers, KeyHeader)
-	if !found || framed.ID == (ID{}) {
+	var framed Framed
+	if !d.cache.dialect.find(record.Key, record.Headers, keySide, &framed) || (framed.ID.Number == 0 && !framed.ID.IsGUID) {
 		return nil
 	}
-	err := d.use(framed.ID, record.TimestampMs)
+	err := d.use(&framed, record, keySide, w)
 	if err == nil {
 		err = d.reader.Key(d.compiled, framed, w)
+	} else if other, ok := errors.AsType[*otherLanguage](err); ok && other.is == jsonSchema {
+		return w.JSONRows(framed.Body)
 	}
 	// A key from Kafka's LongSerializer starts with a zero, as the prefix does.
 	const longSize = 8
@@ -64,10 +65,45 @@ func (d *Decoder[T]) DecodeKey(record *coerce.Record, w *coerce.Writer) error {
 	return err
 }
 
-func (d *Decoder[T]) use(id ID, timestampMs int64) (err error) {
-	if !d.warm || id != d.last {
-		d.compiled, err = d.cache.Get(id, timestampMs)
-		d.last, d.warm = id, err == nil
+func (d *Decoder[T]) use(framed *Framed, record *coerce.Record, s *side, w *coerce.Writer) (err error) {
+	if framed.ID != d.id || record.Topic != d.topic {
+		d.side = nil
+	}
+	if err := d.open(framed, w); err != nil {
+		return err
+	}
+	if framed.Kind == Apicurio && bytes.Equal(lastHeader(record.Headers, s.encoding), []byte("JSON")) {
+		return Unusable("the message is in Avro's JSON encoding, which is not read; set the producer's apicurio.registry.avro.encoding to BINARY")
+	}
+	if d.side == s {
+		return nil
+	}
+	d.side, d.topic = nil, record.Topic
+	d.compiled, err = d.cache.peek(framed.ID, record, s)
+	if err == nil {
+		d.side = s
+	}
+	return err
+}
+
+// opener makes a framed body ready to be read.
+type opener struct {
+	// id is the last that it met, and text spells that.
+	id   ID
+	text string
+}
+
+func (o *opener) spell(id ID) string {
+	if o.text == "" || id != o.id {
+		o.id, o.text = id, id.String()
+	}
+	return o.text
+}
+
+func (o *opener) open(framed *Framed, w *coerce.Writer) (err error) {
+	w.SchemaID(o.spell(framed.ID))
+	if framed.deflated {
+		framed.Body, err = w.Decompress("zlib", framed.Body)
 	}
 	return err
 }

@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"strconv"
-
-	"sluice/coerce"
 )
 
 // The record headers that may carry an id in place of the prefix.
@@ -25,6 +23,8 @@ type ID struct {
 	Number uint32
 	GUID   [16]byte
 	IsGUID bool
+	// Space is empty but for Apicurio's numbers.
+	Space Space
 }
 
 func (id ID) String() string {
@@ -55,17 +55,10 @@ type Framed struct {
 	// which is then the place of the message indexes.
 	InHeader bool
 	Tail     []byte
-}
+	// Kind says whose serializer framed it. Name is the type of message that
+	// Apicurio's named in a header.
+	Kind Kind
+	Name []byte
 
-// find looks for an id in the last header of that name, and else before the data.
-func find(data []byte, headers []coerce.Header, name string) (framed Framed, found bool) {
-	for i := len(headers) - 1; i >= 0; i-- {
-		if header := &headers[i]; string(header.Key) == name && len(header.Value) > 0 {
-			framed.ID, framed.Tail, found = CutID(header.Value)
-			framed.Body, framed.InHeader = data, true
-			return framed, found
-		}
-	}
-	framed.ID, framed.Body, found = CutID(data)
-	return framed, found
+	deflated bool
 }

@@ -7,6 +7,7 @@ import (
 
 	"sluice/coerce/csv"
 	"sluice/coerce/protobuf"
+	"sluice/coerce/schema"
 	"sluice/infra/endpoint"
 	"sluice/infra/registry"
 )
@@ -53,8 +54,8 @@ func (c Config) Validate() error {
 	case CSV, TSV:
 		_, err := c.delimited()
 		errs = append(errs, err)
-	case Avro, Protobuf:
-		check(len(c.Schema) > 0 || len(c.URLs) > 0, "SLUICE_FORMAT is %s, so SLUICE_SCHEMA_REGISTRY_URL or SLUICE_SCHEMA must say where the schema is", c.Format)
+	case Protobuf:
+		check(len(c.Schema) > 0 || c.hasRegistry(), "SLUICE_FORMAT is %s, so SLUICE_SCHEMA_REGISTRY_URL or SLUICE_SCHEMA must say where the schema is", c.Format)
 	}
 	for i, location := range c.Schema {
 		check(!strings.Contains(location, "://") || endpoint.HTTP(location) != nil, "SLUICE_SCHEMA: entry %d is neither a file's path nor a URL such as https://host/order.avsc", i+1)
@@ -63,6 +64,8 @@ func (c Config) Validate() error {
 	check(len(c.Schema) < 2 || c.Format != Protobuf, "SLUICE_SCHEMA must be one .proto file: its imports are found beside it and in the folders above")
 	return errors.Join(errs...)
 }
+
+func (c Config) hasRegistry() bool { return len(c.URLs) > 0 || c.Kind == schema.Glue }
 
 func (c Config) delimited() (*csv.Format, error) {
 	if c.Format == TSV {

@@ -44,15 +44,19 @@ func Open(ctx context.Context, config Config, options coerce.Options, log *slog.
 func (c Config) open(ctx context.Context, log *slog.Logger) (coerce.Format, error) {
 	switch c.Format {
 	case JSON, "":
-		return schema.JSON{Format: json.Format{}}, nil
+		return schema.JSON{Format: json.Format{}}.In(c.Dialect()), nil
 	case CSV, TSV:
 		return c.delimited()
 	case Raw:
 		return raw.Format{}, nil
 	case Avro, Protobuf:
 		// Pipelines may share a registry's settings, so one's own schema comes first.
-		if len(c.Schema) == 0 {
+		switch {
+		case len(c.Schema) > 0:
+		case c.hasRegistry():
 			return c.registered(log)
+		default:
+			return avro.NewSelfDescribing(), nil
 		}
 		format, err := c.fromFiles(ctx, log)
 		if err != nil {

@@ -74,7 +74,7 @@ func TestSchemasFromFilesAndURLs(t *testing.T) {
 func TestWrongSettingsAreNamed(t *testing.T) {
 	root := folder(t)
 	for want, config := range map[string]formats.Config{
-		"must say where the schema is": {Format: formats.Avro},
+		"must say where the schema is": {Format: formats.Protobuf},
 		"used only when":               {Format: formats.JSON, Schema: []string{"a.avsc"}},
 		"must be one .proto file":      {Format: formats.Protobuf, Schema: []string{"a.proto", "b.proto"}},
 		"no such file":                 {Format: formats.Avro, Schema: []string{root + "/missing.avsc"}},

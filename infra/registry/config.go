@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"sluice/coerce/schema"
 	"sluice/infra/endpoint"
 )
 
@@ -42,6 +44,18 @@ type Config struct {
 	Cert       string `envconfig:"SCHEMA_REGISTRY_TLS_CERT" desc:"A PEM file with the client's certificate, for mutual TLS."`
 	Key        string `envconfig:"SCHEMA_REGISTRY_TLS_KEY" desc:"A PEM file with that certificate's key."`
 	SkipVerify bool   `envconfig:"SCHEMA_REGISTRY_TLS_SKIP_VERIFY" default:"false" desc:"Accept any certificate from the registry. Anyone on the path can then read the credentials."`
+
+	Kind       schema.Kind  `envconfig:"SCHEMA_REGISTRY_KIND" default:"confluent" oneof:"confluent,apicurio,glue" desc:"Whose serializers wrote the messages, and so whose API is asked. Karapace and Redpanda are confluent. AWS Glue needs no URL."`
+	ApicurioID schema.Space `envconfig:"SCHEMA_REGISTRY_APICURIO_ID" default:"auto" oneof:"auto,content,global" desc:"Which of Apicurio's ids a message's prefix holds, as the producer's use-id says. With auto, 4 bytes are a content id and 8 a global id."`
+}
+
+// Dialect says how the messages name their schemas.
+func (c Config) Dialect() schema.Dialect {
+	d := schema.Dialect{Kind: cmp.Or(c.Kind, schema.Confluent)}
+	if d.Kind == schema.Apicurio && c.ApicurioID != "auto" {
+		d.Prefix = c.ApicurioID
+	}
+	return d
 }
 
 // Validate returns one error for each wrong setting, joined.
@@ -63,6 +77,7 @@ func (c Config) Validate() error {
 		}
 	}
 	check(ways <= 1, "set only one of SLUICE_SCHEMA_REGISTRY_USERNAME, SLUICE_SCHEMA_REGISTRY_TOKEN and SLUICE_SCHEMA_REGISTRY_OAUTH_TOKEN_URL")
+	check(ways == 0 || c.Kind != schema.Glue, "AWS Glue takes AWS's credentials, so unset SLUICE_SCHEMA_REGISTRY_USERNAME, SLUICE_SCHEMA_REGISTRY_TOKEN and SLUICE_SCHEMA_REGISTRY_OAUTH_TOKEN_URL")
 	check(c.Password == "" || c.Username != "", "SLUICE_SCHEMA_REGISTRY_PASSWORD is set, so SLUICE_SCHEMA_REGISTRY_USERNAME is needed")
 	check(c.OAuthTokenURL == "" || endpoint.HTTP(c.OAuthTokenURL) != nil, "SLUICE_SCHEMA_REGISTRY_OAUTH_TOKEN_URL must be a URL such as https://login.example.com/token")
 	check((c.OAuthTokenURL == "") == (c.OAuthClientID == ""), "SLUICE_SCHEMA_REGISTRY_OAUTH_TOKEN_URL and SLUICE_SCHEMA_REGISTRY_OAUTH_CLIENT_ID go together")

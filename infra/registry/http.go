@@ -52,14 +52,19 @@ func (c Config) tokenSource(client *http.Client) oauth2.TokenSource {
 	return nil
 }
 
-// get makes one request. Failures that waiting may cure, by their status too,
-// are an *AwayError, and the rest a *ConfigError.
 func get(ctx context.Context, client *http.Client, address *url.URL, header http.Header) (reply, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
 		return reply{}, transportError(address, err)
 	}
 	request.Header = header
+	return send(client, request)
+}
+
+// send makes one request. Failures that waiting may cure, by their status too,
+// are an *AwayError, and the rest a *ConfigError.
+func send(client *http.Client, request *http.Request) (reply, error) {
+	address := request.URL
 	response, err := client.Do(request)
 	if err != nil {
 		return reply{}, transportError(address, err)

@@ -97,10 +97,11 @@ func TestACommandNeedsOnlyItsOwn(t *testing.T) {
 func TestValuesAsPeopleWriteThem(t *testing.T) {
 	s := load(t, Sources{Variables: least(Values{
 		"BATCH_ROWS": "1e+06", "REJECT_RUN": " 010\r", "RATE_LIMIT": "50_000", "BATCH_BYTES": "1.5Mi", "ON_DOUBT": "Replay ",
-		"TOPICS": "a, ^b-\\d{1,3} ,\r\nc\nd,", "BACKFILL_AGAIN": "Yes", "IDLE_EXIT": "1m30s",
+		"TOPICS": "a, ^b-\\d{1,3} ,\r\nc\nd,", "BACKFILL_AGAIN": "Yes", "PRIORITY": "10.0", "IDLE_EXIT": "1m30s",
 	})})
 	require.Equal(t, 1_000_000, s.Options.BatchRows)
 	require.Equal(t, 10, s.Options.RejectRun)
+	require.Equal(t, 10, s.Share.Priority)
 	require.Equal(t, 50_000, s.Options.RateLimit)
 	require.Equal(t, 3<<19, s.Options.BatchBytes)
 	require.Equal(t, handler.DoubtReplay, s.Options.OnDoubt)

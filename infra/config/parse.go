@@ -110,14 +110,16 @@ func (s Setting) wrong(text, want string) error {
 	return fmt.Errorf("%s%s is %q, but must be %s", Prefix, s.Name, text, want)
 }
 
-// parseWhole takes 1e+06 too, which is how Helm and YAML write a large number.
+var groupedByPoint = regexp.MustCompile(`\.\d{3}$`)
+
+// parseWhole takes 1e+06 and 10.0 too, which is how Helm, YAML and Python may write one.
 func parseWhole(text string) (int, error) {
 	if n, err := strconv.Atoi(text); err == nil {
 		return n, nil
 	}
 	// 100.000 is a hundred thousand in half of the world.
 	f, err := strconv.ParseFloat(text, 64)
-	if err != nil || !strings.ContainsAny(text, "eE_") || f != math.Trunc(f) || math.Abs(f) > 1<<53 {
+	if err != nil || groupedByPoint.MatchString(text) || f != math.Trunc(f) || math.Abs(f) > 1<<53 {
 		return 0, strconv.ErrSyntax
 	}
 	return int(f), nil

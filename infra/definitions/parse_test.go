@@ -129,6 +129,8 @@ func TestMistakesGiveTheirLine(t *testing.T) {
 		head + "  b: {topics: u}":                `f.yaml:6: pipeline "b": SLUICE_TABLE`,
 		head + "  'b:c': {}":                     "f.yaml:6: a pipeline's name",
 		head + "  b: {topics: t, table: t}":      `f.yaml:6: pipelines "a" and "b" load the same topic into the same table`,
+		head + "  b: {topics: t, table: ' t '}":  `f.yaml:6: pipelines "a" and "b" load the same topic into the same table`,
+		"// exported\n{\n\"version\": 1}":        "line 1 is a comment",
 		head + "  b: &b {<<: *b}":                "f.yaml:6: << is nested more than 16 deep",
 		head + "  b: {topics: ^u, table: '{1}'}": "f.yaml:6: pipeline \"b\" uses {1}",
 		head + "  b: {topics: ^u, table: '{topic}', kafka_group: g}":    "f.yaml:6: each topic",

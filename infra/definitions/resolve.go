@@ -138,7 +138,7 @@ func (p Pipeline) flows() []string {
 func (p Pipeline) spell(names ...string) string {
 	var values []string
 	for _, name := range names {
-		values = append(values, p.Settings[name].String())
+		values = append(values, strings.TrimSpace(p.Settings[name].String()))
 	}
 	return strings.Join(values, "\x00")
 }

@@ -105,6 +105,7 @@ func (t *tree) syntax(err error, text []byte) {
 	for _, suspect := range [][2]string{
 		{`(?m)^ *\t`, "is indented with a tab, and YAML takes only spaces"},
 		{`\x{a0}`, "has a no-break space, as text from a web page may"},
+		{`(?m)^\s*/[/*]`, "is a comment that JSON and YAML do not have: YAML's start with #"},
 		{"(?m)^```", "is a Markdown fence"},
 		{`[\x01-\x08\x0b\x0c\x0e-\x1f\x7f]`, "has a control character"},
 	} {

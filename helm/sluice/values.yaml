@@ -14,9 +14,10 @@ image:
   pullSecrets: []
 
 # Any of sluice's settings that is not secret, without SLUICE_. A list is joined with commas.
-# KEDA's triggers are made from the same settings.
+# KEDA's triggers are made from the same settings. It dials the brokers from its own namespace,
+# so the names that they advertise must resolve there too.
 settings: {}
-#  KAFKA_BROKERS: [kafka-0:9092, kafka-1:9092]
+#  KAFKA_BROKERS: [kafka-0.kafka.streams.svc:9092, kafka-1.kafka.streams.svc:9092]
 #  TOPICS: [orders]
 #  TABLE: shop.orders
 
@@ -65,6 +66,7 @@ keda:
   # Start no new workers, as while the pipeline is paused.
   paused: false
   pollingIntervalSeconds: 10
+  # With several triggers, a ScaledJob adds these to the workers that the lag asks for.
   minWorkers: 0
   maxWorkers: 8
   # One worker for each this many records of lag, and never more than there are partitions.
@@ -73,7 +75,8 @@ keda:
   topics: []
   # Laid over the metadata of each Kafka trigger.
   triggerMetadata: {}
-  # The name of a TriggerAuthentication of your own, for Kerberos, OAuth or MSK IAM.
+  # The name of a TriggerAuthentication of your own, as for Kerberos or OAuth. It holds the whole
+  # login: sasl, tls and, for MSK IAM, saslTokenProvider.
   triggerAuthentication: ""
   # Further triggers, as KEDA spells them.
   extraTriggers: []

@@ -150,6 +150,19 @@ func TestChartOnARealAPIServer(t *testing.T) {
 		})
 	}
 
+	t.Run("MSK's token provider is named once", func(t *testing.T) {
+		for parameter, named := range map[string]bool{"sasl": true, "saslTokenProvider": false} {
+			name := strings.ToLower(parameter)
+			c.create(t, "/apis/keda.sh/v1alpha1/namespaces/default/triggerauthentications", tree{
+				"apiVersion": "keda.sh/v1alpha1", "kind": "TriggerAuthentication", "metadata": tree{"name": name},
+				"spec": tree{"secretTargetRef": []tree{{"parameter": parameter, "name": "msk", "key": "value"}}},
+			})
+			args := append([]string{"template", "orders", chart, "--dry-run=server"}, valuesFlags(t, "msk", tree{"keda": tree{"triggerAuthentication": name}})...)
+			kafka := parseManifest(t, succeed(t, helm(t, c.kubeconfig, args...))).triggers(t)[0]
+			require.Equal(t, named, kafka.Metadata["saslTokenProvider"] == "aws_msk_iam", parameter)
+		}
+	})
+
 	t.Run("the server refuses what is wrong", func(t *testing.T) {
 		const namespace = "default"
 		c.restrictedNamespace(t, "wrong")

@@ -30,8 +30,9 @@ func TestChartFollowsKEDA(t *testing.T) {
 	triggers := as[[]trigger](t, release.find("ScaledJob", "spec.triggers"))
 	require.Len(t, triggers, 2)
 	for i, topic := range []string{"orders", "refunds"} {
-		require.Equal(t, trigger{Type: "kafka", Metadata: map[string]string{
-			"bootstrapServers": "kafka-0:9092,kafka-1:9092", "consumerGroup": "sluice.shop.orders", "topic": topic, "version": "2.2.0",
+		require.Equal(t, trigger{Type: "kafka", Name: "sluice/shop.orders/" + topic, Metadata: map[string]string{
+			"bootstrapServers": "kafka-0.kafka.streams.svc:9092,kafka-1.kafka.streams.svc:9092",
+			"consumerGroup":    "sluice.shop.orders", "topic": topic, "version": "2.2.0",
 			"lagThreshold": "500000", "activationLagThreshold": "0", "offsetResetPolicy": "earliest",
 			"scaleToZeroOnInvalidOffset": "false", "excludePersistentLag": "false", "allowIdleConsumers": "false",
 		}}, triggers[i])
@@ -67,6 +68,9 @@ func TestChartWatchesPatterns(t *testing.T) {
 		return names
 	}
 	require.Equal(t, []string{""}, topics(nil))
+	require.Equal(t, []string{""}, topics(tree{"settings": tree{"TOPICS": `^logs-\d{1,3}`}}))
+	require.Equal(t, []string{"a", "b"}, topics(tree{"settings": tree{"TOPICS": "a\r\nb,\n"}}))
+	require.Equal(t, "true", firstTrigger(t, "autoscaled", nil).Metadata["scaleToZeroOnInvalidOffset"], "or every topic of the cluster is lag")
 	require.Equal(t, []string{"logs.a", "audit"}, topics(tree{
 		"settings": tree{"TOPICS": "^logs.*, audit"}, "keda": tree{"minWorkers": 0, "topics": []string{"logs.a"}},
 	}))
@@ -134,6 +138,9 @@ func TestChartRefusesWhatCannotWork(t *testing.T) {
 		"cannot match a pattern":          set("TOPICS", "^orders.*"),
 		"KAFKA_USERNAME and":              set("KAFKA_SASL_MECHANISM", "plain"),
 		"own parameters for gssapi":       set("KAFKA_SASL_MECHANISM", "GSSAPI"),
+		"needs a role":                    set("KAFKA_SASL_MECHANISM", "aws-msk-iam"),
+		"needs the region":                {"settings": tree{"KAFKA_SASL_MECHANISM": "aws-msk-iam"}, "keda": tree{"triggerAuthentication": "own"}},
+		"only the host name check":        set("KAFKA_TLS_SKIP_HOSTNAME_CHECK", true),
 		"KEDA does not know":              set("KAFKA_SASL_MECHANISM", "scram"),
 		"cannot read KAFKA_TLS_CA":        set("KAFKA_TLS_CA", "/etc/ca.pem"),
 		"backfill.from is needed":         {"mode": "backfill"},

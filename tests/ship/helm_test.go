@@ -121,7 +121,7 @@ func as[T any](t testing.TB, value any) T {
 type secretKey struct{ Parameter, Name, Key string }
 
 type trigger struct {
-	Type              string
+	Type, Name        string
 	Metadata          map[string]string
 	AuthenticationRef struct{ Name string }
 }

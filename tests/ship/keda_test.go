@@ -48,9 +48,9 @@ func startPod(t *testing.T, release manifest) (process *testbed.Process, url str
 
 // scaledJob is what KEDA reads of a ScaledJob's spec.
 type scaledJob struct {
-	MaxReplicaCount int
-	ScalingStrategy struct{ Strategy, MultipleScalersCalculation string }
-	Triggers        []trigger
+	MinReplicaCount, MaxReplicaCount int
+	ScalingStrategy                  struct{ Strategy, MultipleScalersCalculation string }
+	Triggers                         []trigger
 }
 
 // keda plays KEDA's part for a ScaledJob, by the arithmetic of its Kafka scaler
@@ -70,7 +70,6 @@ func newKEDA(t *testing.T, release manifest, topics ...*testbed.Topic) *keda {
 	t.Helper()
 	k := &keda{t: t, release: release, spec: as[scaledJob](t, release.find("ScaledJob", "spec")), topics: map[string]*testbed.Topic{}}
 	require.Equal(t, "default", k.spec.ScalingStrategy.Strategy)
-	require.Equal(t, "sum", k.spec.ScalingStrategy.MultipleScalersCalculation)
 	for _, topic := range topics {
 		k.topics[topic.Name] = topic
 	}
@@ -98,21 +97,36 @@ func (k *keda) lag(metadata map[string]string) (lag int64) {
 			lag++
 		}
 	}
-	if threshold, partitions := k.number(metadata["lagThreshold"]), int64(topic.Partitions); lag/threshold > partitions {
-		return partitions * threshold
-	}
 	return lag
 }
 
-// wanted is the number of jobs that the lag calls for.
+// demand is a trigger's value and the jobs that it calls for, or zeros if it is not active.
+func (k *keda) demand(trigger trigger) (value, jobs float64) {
+	if trigger.Type == "cron" {
+		replicas := float64(k.number(trigger.Metadata["desiredReplicas"]))
+		return replicas, replicas
+	}
+	lag := k.lag(trigger.Metadata)
+	if lag <= k.number(trigger.Metadata["activationLagThreshold"]) {
+		return 0, 0
+	}
+	threshold := k.number(trigger.Metadata["lagThreshold"])
+	lag = min(lag, threshold*int64(k.topics[trigger.Metadata["topic"]].Partitions))
+	return float64(lag), float64(lag) / float64(threshold)
+}
+
+// wanted is the number of jobs that KEDA keeps running. It adds the least number to the demand.
 func (k *keda) wanted() int {
-	var jobs float64
+	var largest, total float64
 	for _, trigger := range k.spec.Triggers {
-		if lag := k.lag(trigger.Metadata); lag > k.number(trigger.Metadata["activationLagThreshold"]) {
-			jobs += float64(lag) / float64(k.number(trigger.Metadata["lagThreshold"]))
+		value, jobs := k.demand(trigger)
+		if k.spec.ScalingStrategy.MultipleScalersCalculation == "sum" {
+			total += jobs
+		} else if value > largest {
+			largest, total = value, jobs
 		}
 	}
-	return min(int(math.Ceil(jobs)), k.spec.MaxReplicaCount)
+	return min(k.spec.MinReplicaCount+int(math.Ceil(total)), k.spec.MaxReplicaCount)
 }
 
 // poll is one turn of KEDA's loop. It never ends a job.

@@ -67,6 +67,16 @@ func TestPodsScaleFromZeroAndBack(t *testing.T) {
 	settle(2, "one worker for each keda.lagPerWorker")
 }
 
+func TestPodsHaveAFloorThatIsNotAddedToTheDemand(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 4)
+	k := newKEDA(t, j.release(t, "scaledjob", tree{"keda": tree{"lagPerWorker": 10, "minWorkers": 2}}), j.topic)
+	for _, step := range []struct{ more, jobs int }{{0, 2}, {5, 2}, {15, 2}, {1, 3}, {500, 4}} {
+		j.send(t, step.more)
+		require.Equal(t, step.jobs, k.wanted(), "after %d more records", step.more)
+	}
+}
+
 func TestPodsFixAStartOfLatestAtOnce(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 3)

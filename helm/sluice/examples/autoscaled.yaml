@@ -6,12 +6,12 @@ image:
   repository: registry.example.com/sluice
   pullSecrets: [{name: registry}]
 settings:
-  KAFKA_BROKERS: kafka:9092
+  KAFKA_BROKERS: kafka.streams.svc:9092
   TOPICS: ^logs\..*
   TABLE: logs.lines
 secret:
   values:
-    CLICKHOUSE_DSN: clickhouse://loader:change-me@clickhouse:9000/logs
+    CLICKHOUSE_DSN: clickhouse://loader:change-me@clickhouse.data.svc:9000/logs
 monitoring: {podMonitor: true}
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: [{key: spot, operator: Exists}]

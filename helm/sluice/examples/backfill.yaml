@@ -4,7 +4,7 @@ backfill: {from: 2031-05-06, parallelism: 3}
 image:
   repository: registry.example.com/sluice
 settings:
-  KAFKA_BROKERS: kafka:9092
+  KAFKA_BROKERS: kafka.streams.svc:9092
   TOPICS: orders
   TABLE: shop.orders
   RATE_LIMIT: 200000

@@ -4,7 +4,7 @@ deployment: {replicas: 2}
 image:
   repository: registry.example.com/sluice
 settings:
-  KAFKA_BROKERS: kafka:9092
+  KAFKA_BROKERS: kafka.streams.svc:9092
   TOPICS: orders
   TABLE: orders
 secret:

@@ -2,7 +2,7 @@
 image:
   repository: registry.example.com/sluice
 settings:
-  KAFKA_BROKERS: [kafka-0:9092, kafka-1:9092]
+  KAFKA_BROKERS: [kafka-0.kafka.streams.svc:9092, kafka-1.kafka.streams.svc:9092]
   TOPICS: [orders, refunds]
   TABLE: shop.orders
 secret:

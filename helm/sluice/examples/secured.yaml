@@ -2,13 +2,13 @@
 image:
   repository: registry.example.com/sluice
 settings:
-  KAFKA_BROKERS: kafka:9093
+  KAFKA_BROKERS: kafka.streams.svc:9093
   KAFKA_SASL_MECHANISM: scram-sha-512
   TOPICS: orders
   TABLE: shop.orders
   START: latest
   BATCH_ROWS: 1000000
-  PUSH_GATEWAYS: [http://pushgateway:9091]
+  PUSH_GATEWAYS: [http://pushgateway.monitoring.svc:9091]
 secret:
   existing: orders-credentials
   keys: [CLICKHOUSE_DSN, KAFKA_USERNAME, KAFKA_PASSWORD, KAFKA_TLS_CA]

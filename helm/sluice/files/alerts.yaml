@@ -24,6 +24,37 @@ groups:
           summary: "{{ $labels.pipeline }} has lag, and finishes no batch"
           description: Run `sluice status` to see whether it is paused, and read a worker's log for what it waits on.
 
+      - alert: SluiceNoWorker
+        # The lag is KEDA's, by the name that the chart gives its triggers, or kafka_exporter's,
+        # by the default group. One that falls has a worker, though none may be scraped.
+        expr: |
+          max by (pipeline) (
+            label_replace(
+              keda_scaler_metrics_value{scaler=~"sluice/.+"} > 0 and resets(keda_scaler_metrics_value[5m]) == 0,
+              "pipeline", "$1", "scaler", "sluice/(.+)/[^/]*"
+            ) or label_replace(
+              kafka_consumergroup_lag{consumergroup=~"sluice[.].+", consumergroup!~".+[.]backfill[.][0-9a-f]{16}"} > 0
+              and resets(kafka_consumergroup_lag[5m]) == 0,
+              "pipeline", "$1", "consumergroup", "sluice[.](.+)"
+            )
+          )
+          unless on (pipeline) (max_over_time(sluice_ready[6m]) unless on (job, instance) (time() - push_time_seconds > 360))
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.pipeline }} has lag, and no worker"
+          description: Look at the events of its jobs and pods, for an image that cannot be pulled, a missing Secret, a quota or a full cluster.
+
+      - alert: SluiceLagUnseen
+        expr: |
+          increase(keda_scaled_job_errors_total{scaledJob=~".*sluice.*"}[5m]) > 0
+          or increase(keda_scaled_object_errors_total{scaledObject=~".*sluice.*"}[5m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "KEDA cannot read the lag of {{ $labels.scaledJob }}{{ $labels.scaledObject }}, so it starts no worker"
+          description: KEDA's log has the error. It dials the brokers from its own namespace, with its own login.
+
       - alert: SluiceFailing
         expr: |
           max by (pipeline) (

@@ -1,12 +1,18 @@
 {{- if and (include "sluice.usesKeda" .) (not .Values.keda.triggerAuthentication) -}}
-{{- with (include "sluice.kedaView" . | fromJson).parameters -}}
+{{- $view := include "sluice.kedaView" . | fromJson -}}
+{{- if or $view.parameters $view.msk -}}
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication
-{{ include "sluice.metadata" (dict "root" $) }}
+{{ include "sluice.metadata" (dict "root" .) }}
 spec:
+  {{- if $view.msk }}
+  podIdentity: {provider: aws, identityOwner: workload}
+  {{- end }}
+  {{- with $view.parameters }}
   secretTargetRef:
-    {{- range $key, $parameter := . }}
+    {{- range $parameter, $key := . }}
     - {parameter: {{ $parameter }}, name: {{ include "sluice.secretName" $ | quote }}, key: {{ $key }}}
     {{- end }}
+  {{- end }}
 {{- end }}
 {{- end }}

@@ -113,3 +113,47 @@ tests:
     promql_expr_test:
       - {eval_time: 8m, expr: *firing , exp_samples: [{labels: '{alertname="SluiceDefinitionsBroken"}', value: 1}]}
       - {eval_time: 15m, expr: *firing , exp_samples: []}
+
+  - name: KEDA sees lag, its jobs never start, and then one does
+    interval: 1m
+    input_series:
+      - {series: 'keda_scaler_metrics_value{scaledObject="orders-sluice", scaler="sluice/shop.orders/orders"}', values: 5+100x40}
+      - {series: 'sluice_ready{job="j", instance="old", pipeline="shop.orders"}', values: 0x40}
+      - {series: 'push_time_seconds{job="j", instance="old"}', values: -1000x40}
+      - {series: 'sluice_ready{job="j", instance="other", pipeline="shop.refunds"}', values: 1x40}
+      - {series: 'sluice_ready{job="j", instance="new", pipeline="shop.orders"}', values: _x20 1x20}
+    promql_expr_test:
+      - {eval_time: 5m, expr: *firing , exp_samples: []}
+      - eval_time: 15m
+        expr: count by (alertname, pipeline) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="SluiceNoWorker", pipeline="shop.orders"}', value: 1}]
+      - {eval_time: 25m, expr: *firing , exp_samples: []}
+
+  - name: An exporter sees lag, and there is neither KEDA nor a worker
+    interval: 1m
+    input_series:
+      - {series: 'kafka_consumergroup_lag{consumergroup="sluice.shop.orders", partition="0"}', values: 7x40}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: count by (alertname, pipeline) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="SluiceNoWorker", pipeline="shop.orders"}', value: 1}]
+
+  - name: No worker is heard of, but the lag is none, falls, is a backfill's or is another program's
+    interval: 1m
+    input_series:
+      - {series: 'keda_scaler_metrics_value{scaler="sluice/quiet/a"}', values: 0x40}
+      - {series: 'keda_scaler_metrics_value{scaler="sluice/unscraped/"}', values: 9000-100x40}
+      - {series: 'keda_scaler_metrics_value{scaler="kafkaScaler"}', values: 9x40}
+      - {series: 'kafka_consumergroup_lag{consumergroup="sluice.quiet.backfill.00112233445566ff"}', values: 9x40}
+      - {series: 'keda_scaled_job_errors_total{scaledJob="mailer"}', values: 0+6x40}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing , exp_samples: []}
+
+  - name: KEDA cannot reach the brokers, and then can
+    interval: 1m
+    input_series:
+      - {series: 'keda_scaled_job_errors_total{scaledJob="orders-sluice"}', values: 0+6x20 120x20}
+      - {series: 'keda_scaled_object_errors_total{scaledObject="logs-sluice"}', values: 0+6x20 120x20}
+    promql_expr_test:
+      - {eval_time: 15m, expr: *firing , exp_samples: [{labels: '{alertname="SluiceLagUnseen"}', value: 2}]}
+      - {eval_time: 30m, expr: *firing , exp_samples: []}

@@ -1,6 +1,7 @@
 package dedup
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"time"
@@ -12,20 +13,62 @@ import (
 // the reading then, or "" if it still has them all and will for the next
 // deadline. The reason is a clause for a person.
 func Doubt(then, now offsets.Gauge, deadline time.Duration) string {
+	return TokenDoubt(then, now, Logged{}, deadline)
+}
+
+// TokenDoubt is Doubt, with what the shard's logs show.
+func TokenDoubt(then, now offsets.Gauge, logged Logged, deadline time.Duration) string {
 	if then.Release != now.Release {
 		return fmt.Sprintf("ClickHouse went from release %s to %s, which may hash tokens differently", then.Release, now.Release)
 	}
 	for _, u := range uses(then, now) {
-		switch age := now.Now.Sub(then.Now); {
+		switch age, taken := now.Now.Sub(then.Now), max(u.taken, logged.Taken[u.table]); {
 		case u.replaced:
 			return fmt.Sprintf("table %s was replaced or emptied, and its tokens with it", u.table)
-		case 2*u.taken >= u.blocks:
-			return fmt.Sprintf("table %s has taken %d blocks since, and remembers only %d", u.table, u.taken, u.blocks)
-		case u.lifetime > 0 && u.taken > 0 && age+deadline >= u.lifetime:
+		case 2*taken >= u.blocks:
+			return fmt.Sprintf("table %s has taken %d blocks since, and remembers only %d", u.table, taken, u.blocks)
+		case u.lifetime > 0 && taken > 0 && age+deadline >= u.lifetime:
 			return fmt.Sprintf("%s have passed, and table %s remembers a token for %s", age.Round(time.Second), u.table, u.lifetime)
 		}
 	}
+	if logged.Vanished != "" {
+		return fmt.Sprintf("a part that it made in table %s is gone, and its token may have gone with it", logged.Vanished)
+	}
+	return redefined(then.Definitions, now.Definitions)
+}
+
+// redefined names what differs between two sets of definitions. An added column is
+// the one thing that may: a replay sends the columns that the attempt recorded.
+func redefined(then, now []offsets.Definition) string {
+	if len(then) == 0 {
+		return ""
+	}
+	for _, d := range now {
+		i := slices.IndexFunc(then, func(old offsets.Definition) bool { return old.Table == d.Table })
+		if i < 0 {
+			return fmt.Sprintf("inserts now also reach %s", d.Table)
+		}
+		old := then[i]
+		sameServer := old.Server == d.Server
+		// A change that was undone leaves only its time.
+		touched := old.Version != d.Version || sameServer && old.Modified != d.Modified
+		widened := len(d.Columns) > len(old.Columns)
+		if old.Text != d.Text || !holds(d.Columns, old.Columns) || sameServer && old.UUID != d.UUID || touched && !widened {
+			return fmt.Sprintf("%s was altered or made anew", d.Table)
+		}
+	}
+	if len(now) < len(then) {
+		return "a view was dropped or detached"
+	}
 	return ""
+}
+
+// holds reports whether some columns are all among others, in their order.
+func holds(all, some []byte) bool {
+	for hash := range slices.Chunk(all, offsets.ColumnHashSize) {
+		some = bytes.TrimPrefix(some, hash)
+	}
+	return len(some) == 0
 }
 
 // AtRisk reports whether the tokens sent since the reading then are half way to
@@ -41,13 +84,19 @@ func MayHoldEmptyToken(then, now offsets.Gauge) bool {
 	return hasLocalWindow(now) && now.Booted.Sub(then.Booted).Abs() > offsets.BootSlack
 }
 
-// TooYoung is how much longer a server must run before a reading of it can be
-// told from one taken after its next restart.
-func TooYoung(g offsets.Gauge) time.Duration {
-	if !hasLocalWindow(g) {
-		return 0
+// TooYoung is how much longer to wait before a reading can be told from one taken
+// after the next restart, or the next ALTER. The server times both in whole seconds.
+func TooYoung(g offsets.Gauge) (wait time.Duration) {
+	if hasLocalWindow(g) {
+		wait = 2*offsets.BootSlack - g.Now.Sub(g.Booted)
 	}
-	return max(0, 2*offsets.BootSlack-g.Now.Sub(g.Booted))
+	for _, d := range g.Definitions {
+		// A time in the future, as a copied file may have, tells changes apart as it is.
+		if left := time.Unix(d.Modified+1, 0).Sub(g.Now); left <= time.Second {
+			wait = max(wait, left)
+		}
+	}
+	return max(0, wait)
 }
 
 // Capacity is the number of blocks that a shard's tables remember between them.
@@ -84,8 +133,7 @@ type use struct {
 	replaced      bool
 }
 
-// uses leaves out a table that only one reading has. A view that is new has
-// seen none of the batch, and one that is gone takes none of it.
+// uses leaves out a table that only one reading has.
 func uses(then, now offsets.Gauge) []use {
 	var out []use
 	for _, old := range then.Windows {
@@ -99,6 +147,10 @@ func uses(then, now offsets.Gauge) []use {
 			blocks:   min(old.Blocks, w.Blocks),
 			lifetime: time.Duration(min(old.Seconds, w.Seconds)) * time.Second,
 			replaced: w.ID != old.ID || !w.Replicated && w.Counters[""] < old.Counters[""],
+		}
+		// All that was there is gone, and so is what came next.
+		for partition, count := range old.Counters {
+			u.replaced = u.replaced || w.Gone[partition] > count
 		}
 		// A table partition that has gone is in old alone, and so is ignored.
 		for partition, count := range w.Counters {

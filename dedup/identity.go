@@ -1,5 +1,5 @@
-// Package dedup gives a batch its identity and its tokens, and says when the
-// server can no longer be trusted to remember them.
+// Package dedup gives a batch its identity and its tokens, and gives each step
+// in settling it: see Next.
 //
 // The package does no I/O and reads no clock. Its hashes are stored, in states
 // and in the server's windows, so no release may change them.
@@ -8,6 +8,8 @@ package dedup
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -53,6 +55,17 @@ func Token(batch offsets.BatchID, attempt int, shardID string) string {
 	return fmt.Sprintf("sluice-%d-%d-%016x", batch, attempt, xxhash.Sum64String(shardID))
 }
 
+// ReceiptMark tells the receipts of one shard in one plan from all others. A pipeline
+// that was restored can plan the same batch again, and a person who trusts a
+// token anew sets its earlier receipts aside.
+func ReceiptMark(b *offsets.Batch, shardID string) uint64 {
+	gauge, _ := Find(b.Attempt.Gauges, shardID)
+	var h hasher
+	h.text(shardID)
+	h.number(uint64(b.PlannedAt.UnixMilli()), uint64(gauge.Now.UnixMilli()))
+	return xxhash.Sum64(h)
+}
+
 // SwapToken is the token of the swap that writes seq over the write id after.
 // All who race for that seq use the same one, so the first writer wins.
 func SwapToken(pipeline string, after, seq uint64) string {
@@ -72,4 +85,19 @@ func Placement(codec, table string, columns []coerce.Column) uint64 {
 		h.text(c.Name, c.Type, c.Zone, fmt.Sprint(c.HasDefault))
 	}
 	return xxhash.Sum64(h)
+}
+
+// LetterTime is the time that an attempt's dead letters bear.
+func LetterTime(b *offsets.Batch) time.Time {
+	if b.Attempt.Number == 0 {
+		return b.PlannedAt
+	}
+	return b.Attempt.StartedAt
+}
+
+// Rejected reports whether a dead letter, of that batch and time, is of the batch's
+// attempt. The workers that keep no definitions give every attempt's the plan's time.
+func Rejected(b *offsets.Batch, batch offsets.BatchID, at time.Time) bool {
+	older := !slices.ContainsFunc(b.Attempt.Gauges, func(g offsets.Gauge) bool { return len(g.Definitions) > 0 })
+	return batch == b.ID && (at.UnixMilli() == LetterTime(b).UnixMilli() || older && at.UnixMilli() == b.PlannedAt.UnixMilli())
 }

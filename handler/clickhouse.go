@@ -137,6 +137,9 @@ type Insert struct {
 	Table *Table
 	Shard string
 	Token string
+	// Mark and Steady go into the try's receipt: see Witness.
+	Mark   uint64
+	Steady bool
 	// Block has at least one row.
 	Block *coerce.Block
 }
@@ -154,8 +157,8 @@ type Ack struct {
 // DeadLetters is the table of rejected messages. It holds one letter for each
 // record, however often that was written.
 type DeadLetters interface {
-	// Write stores letters, fenced as Target.Insert is. A letter replaces an
-	// earlier one for its record, but never one that is marked as loaded.
+	// Write stores letters, fenced as Target.Insert is. A letter replaces the
+	// earlier one for its record, also one that is marked as loaded.
 	Write(ctx context.Context, fence Fence, letters []Letter) error
 	// Read hands over the letters in a range, by offset, in bounded memory and
 	// from a read that sees every acknowledged write. It stops at each's error.
@@ -166,7 +169,7 @@ type DeadLetters interface {
 type Letter struct {
 	coerce.Reject
 	Incarnation uint32
-	// Batch rejected the record, and was planned at Time.
+	// Batch rejected the record, in the attempt that began at Time.
 	Batch offsets.BatchID
 	Time  time.Time
 	// LoadedBy is the later batch that loaded the record after all, or 0.

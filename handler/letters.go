@@ -3,81 +3,105 @@ package handler
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"sluice/coerce"
+	"sluice/dedup"
 	"sluice/offsets"
 )
 
 func (s *settler) incarnation(key offsets.Key) uint32 { return s.state().Partition(key).Incarnation }
 
-// lettersFence keeps letters from being written for an attempt that is over.
-func (s *settler) lettersFence(w *work) Fence {
-	return w.fence(func(ctx context.Context) error {
-		_, _, err := s.stillPending(ctx, w)
-		return err
-	})
+// writeLetters writes the attempt's rejects. A message that an earlier try has
+// loaded, and this setup rejects, stays loaded.
+func (s *settler) writeLetters(ctx context.Context, w *work) error {
+	var letters []Letter
+	for _, r := range w.result.Rejects {
+		if !w.found[idOf(&r.Record)] {
+			letters = append(letters, Letter{Reject: r, Incarnation: s.incarnation(keyOf(&r.Record)), Batch: w.batch.ID, Time: dedup.LetterTime(&w.batch)})
+		}
+	}
+	err := s.putLetters(ctx, w, letters, dedup.WriteLetters)
+	w.LettersWritten = err == nil
+	return err
 }
 
-func (s *settler) writeLetters(ctx context.Context, w *work, rejects []coerce.Reject) error {
-	letters := make([]Letter, len(rejects))
-	for i, r := range rejects {
-		letters[i] = Letter{Reject: r, Incarnation: s.incarnation(keyOf(&r.Record)), Batch: w.batch.ID, Time: w.batch.PlannedAt}
-	}
-	return s.DeadLetters.Write(ctx, s.lettersFence(w), letters)
-}
-
-// markLoaded marks the letters of records that have now been loaded after all,
-// so that a redrive does not load them a second time. There can be such letters
-// only from an earlier attempt, or an earlier batch of the same offsets.
-func (s *settler) markLoaded(ctx context.Context, w *work) error {
-	stored := s.state().Batch(w.batch.ID)
-	if stored == nil {
-		return errOver
-	}
-	if w.batch.Attempt.Number == 0 && !stored.Reload {
+// putLetters writes letters, if that is still the next step once their insert is open.
+func (s *settler) putLetters(ctx context.Context, w *work, letters []Letter, action dedup.Action) error {
+	if len(letters) == 0 {
 		return nil
 	}
-	// Only a record that gave rows counts, now or in an earlier attempt. A letter
-	// whose record compaction has taken since is all that is left of it, and stays.
-	block := w.result.Block
-	loaded := make(map[recordID]bool, block.Rows())
-	maps.Copy(loaded, w.found)
-	for row := range block.Rows() {
-		loaded[originID(block.Origin(row))] = true
+	passed := false
+	err := s.DeadLetters.Write(ctx, s.fence(w, &passed, func(step dedup.Step) bool { return step.Action == action }), letters)
+	if err != nil && passed {
+		s.mayBeOpen(w)
 	}
-	var marked []Letter
-	for _, r := range w.batch.Ranges() {
+	return err
+}
+
+// eachLetter hands over the letters in a batch's ranges.
+func (s *settler) eachLetter(ctx context.Context, b *offsets.Batch, each func(Letter)) error {
+	for _, r := range b.Ranges() {
 		err := s.DeadLetters.Read(ctx, r, s.incarnation(r.Key), func(l Letter) error {
-			if l.LoadedBy == 0 && loaded[idOf(&l.Record)] {
-				l.Record, l.LoadedBy = l.Record.Clone(), w.batch.ID
-				marked = append(marked, l)
-			}
+			each(l)
 			return nil
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if len(marked) == 0 {
-		return nil
+	return nil
+}
+
+// markLoaded marks the letters of records that have now been loaded after all,
+// so that a redrive does not load them a second time.
+func (s *settler) markLoaded(ctx context.Context, w *work) error {
+	var open []Letter
+	err := s.eachLetter(ctx, &w.batch, func(l Letter) {
+		if l.LoadedBy == 0 && (w.found[idOf(&l.Record)] || !dedup.Rejected(&w.batch, l.Batch, l.Time)) {
+			l.Record, l.LoadedBy = l.Record.Clone(), w.batch.ID
+			open = append(open, l)
+		}
+	})
+	if err == nil && len(open) > 0 {
+		var loaded map[recordID]bool
+		loaded, err = s.loadedRecords(ctx, w)
+		open = slices.DeleteFunc(open, func(l Letter) bool { return !loaded[idOf(&l.Record)] })
 	}
-	return s.DeadLetters.Write(ctx, s.lettersFence(w), marked)
+	if err == nil {
+		err = s.putLetters(ctx, w, open, dedup.MarkLetters)
+	}
+	w.Marked = err == nil
+	return err
+}
+
+// loadedRecords names the records that gave rows. Where this worker did not write
+// the attempt's letters, it names all that are still there, and the letters tell
+// the rest. A letter whose record compaction has taken is all that is left of it.
+func (s *settler) loadedRecords(ctx context.Context, w *work) (map[recordID]bool, error) {
+	loaded := map[recordID]bool{}
+	maps.Copy(loaded, w.found)
+	if w.LettersWritten {
+		for row := range w.result.Block.Rows() {
+			loaded[originID(w.result.Block.Origin(row))] = true
+		}
+		return loaded, nil
+	}
+	err := s.reread(ctx, w)
+	for i := range w.records {
+		loaded[idOf(&w.records[i])] = true
+	}
+	return loaded, err
 }
 
 // readLetters fetches the records of a redrive's batch. Those that the batch has
 // marked already are still its own.
 func (s *settler) readLetters(ctx context.Context, w *work) ([]coerce.Record, error) {
 	var records []coerce.Record
-	for _, r := range w.batch.Ranges() {
-		err := s.DeadLetters.Read(ctx, r, s.incarnation(r.Key), func(l Letter) error {
-			if l.LoadedBy == 0 || l.LoadedBy == w.batch.ID {
-				records = append(records, l.Record.Clone())
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
+	err := s.eachLetter(ctx, &w.batch, func(l Letter) {
+		if l.LoadedBy == 0 || l.LoadedBy == w.batch.ID {
+			records = append(records, l.Record.Clone())
 		}
-	}
-	return records, nil
+	})
+	return records, err
 }

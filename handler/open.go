@@ -43,21 +43,25 @@ func (s *startup) open(ctx context.Context) (Cluster, error) {
 	return cluster, s.conflict(s.state(), cluster)
 }
 
-// readOrLost reads the state, and halts if it is missing though the group shows
-// that there was one. Starting anew would load everything a second time.
+// readOrLost reads the state, and halts if the group's commits show that it is missing
+// or old. Going on would load rows a second time. A commit follows its swap, so the
+// commits are read first.
 func (s *startup) readOrLost(ctx context.Context, cluster Cluster) error {
-	if err := s.register.Read(ctx); err != nil || s.state().Seq > 0 {
-		return err
-	}
 	commits, err := s.topics.ownCommits(ctx, cluster)
-	if err != nil || len(commits) == 0 {
+	if err != nil {
 		return err
 	}
-	// A worker that started beside this one may have made both since the read.
-	if err := s.register.Read(ctx); err != nil || s.state().Seq > 0 {
+	if err := s.register.Read(ctx); err != nil {
 		return err
 	}
-	return register.Lost(s.Options.Pipeline, fmt.Sprintf("is missing, though group %q holds its commits", s.Options.Group))
+	state := s.state()
+	if state.Seq == 0 && len(commits) > 0 {
+		return register.Lost(state, fmt.Sprintf("is missing, though group %q holds its commits", s.Options.Group))
+	}
+	if passed := state.Beyond(commits); len(passed) > 0 && state.Source.Cluster == cluster.ID {
+		return register.Lost(state, fmt.Sprintf("has yet to load %s, though the commits of group %q are past that", offsets.Describe(passed), s.Options.Group))
+	}
+	return nil
 }
 
 func (s *startup) source(cluster Cluster) offsets.Source {

@@ -28,8 +28,8 @@ type Options struct {
 	MaxRuntime    time.Duration `envconfig:"MAX_RUNTIME" default:"0" desc:"Exit 0 after this long. An unfinished backfill exits 1. 0 is off."`
 	ShutdownGrace time.Duration `envconfig:"SHUTDOWN_GRACE" default:"25s" desc:"How long a stopping worker tries to finish its batches. After that it exits 1, and the next worker finishes them."`
 
-	InsertDeadline time.Duration `envconfig:"INSERT_DEADLINE" default:"60s" desc:"How long an insert may stay open: 2s at least. A frozen worker's batch is taken over after twice this."`
-	OnDoubt        DoubtMode     `envconfig:"ON_DOUBT" default:"halt" oneof:"halt,replay" desc:"What happens when it cannot be told whether a batch landed: halt, or replay it and risk duplicates."`
+	InsertDeadline time.Duration `envconfig:"INSERT_DEADLINE" default:"60s" desc:"How long an insert may stay open: 2s at least. A frozen worker's batch waits this long for its insert to end."`
+	OnDoubt        DoubtMode     `envconfig:"ON_DOUBT" default:"halt" oneof:"halt,replay,token" desc:"What happens when it cannot be told whether a batch landed: halt; replay it, and risk duplicates; or trust its token where the only doubt is a restart of the server, and risk the loss of one part."`
 	MaxRejectShare float64       `envconfig:"MAX_REJECT_SHARE" default:"0.9" desc:"Halt when more than this share of a run of messages is rejected. 1 is off."`
 	RejectRun      int           `envconfig:"REJECT_RUN" default:"10000" desc:"The number of messages in a run, for MAX_REJECT_SHARE."`
 }
@@ -41,6 +41,7 @@ type DoubtMode string
 const (
 	DoubtHalt   DoubtMode = "halt"
 	DoubtReplay DoubtMode = "replay"
+	DoubtToken  DoubtMode = "token"
 )
 
 // minDeadline is the least insert deadline: the server counts it in whole seconds.

@@ -61,7 +61,7 @@ func (p *Pipeline) newParts(lane string) parts {
 		Conflict: func() { p.Observer.Conflict() },
 	}
 	table, source := &target{env: e}, &topics{e}
-	pending := &settler{env: e, target: table, topics: source, skipped: map[offsets.BatchID]bool{}}
+	pending := &settler{env: e, target: table, topics: source, known: map[offsets.BatchID]*work{}}
 	return parts{e, table, source, &startup{e, table, source}, pending, &planner{e, table, source, pending}}
 }
 
@@ -116,4 +116,10 @@ func (a *aside) end() error {
 	a.cancel()
 	await(a.task)
 	return a.err
+}
+
+func await(task Task) {
+	for done := false; !done; {
+		done = task.Wait(time.Minute)
+	}
 }

@@ -36,7 +36,7 @@ func (p *planner) load(ctx context.Context, d *intake.Draft) (int, error) {
 	}
 	w.phases.Plan = p.since(began)
 	err = p.settler.settle(ctx, w)
-	return w.blocks, unless(err, errTaken)
+	return w.blocks, err
 }
 
 func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
@@ -56,7 +56,7 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 			return nil, err
 		}
 	}
-	gauges, err := p.settler.clearWay(ctx)
+	gauges, err := p.settler.makeRoom(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -66,6 +66,7 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 	if err := p.target.addColumns(ctx, d.Result.NewColumns); err != nil {
 		return nil, err
 	}
+	w := &work{built: built{records: d.Kept}, phases: d.Phases, oldestMs: d.OldestMs}
 	var halt *offsets.Halt
 	err = p.register.Update(ctx, func(state *offsets.State) error {
 		if b := state.Batch(batch.ID); b != nil && b.Attempt.Worker == p.register.Worker && b.PlannedAt.Equal(batch.PlannedAt) {
@@ -82,8 +83,15 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 		// told from an earlier plan of the same ranges.
 		if batch.PlannedAt.IsZero() {
 			batch.PlannedAt = p.register.Now()
+			batch.Attempt = p.target.newAttempt(offsets.SendAll, gauges, batch.PlannedAt)
+			w.batch = batch
+			w.Progress, w.Seen = dedup.Fresh(&batch, p.register.Worker, batch.PlannedAt)
+			if err := w.take(&d.Result); err != nil {
+				return err
+			}
+			batch.Attempt.Expected, w.Announced = w.Built, true
 		}
-		batch.Attempt = p.target.newAttempt(0, offsets.SendAll, gauges)
+		batch.Attempt.StartedAt = p.register.Now()
 		if err := state.Plan(batch, d.Generation); err != nil {
 			return err
 		}
@@ -93,10 +101,7 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 	if halt != nil && errors.Is(err, halt) {
 		return nil, p.register.HaltOn(ctx, p.lane, func(*offsets.State) *offsets.Halt { return halt })
 	}
-	if err != nil {
-		return nil, err
-	}
-	return plannedWork(batch, d), nil
+	return w, err
 }
 
 // judge returns the halt that a draft's rejects call for, or nil.

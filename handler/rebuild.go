@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"sluice/coerce"
+	"sluice/dedup"
 	"sluice/handler/internal/intake"
 	"sluice/offsets"
 )
@@ -24,27 +25,68 @@ func originID(o coerce.Origin) recordID {
 	return recordID{offsets.Key{Topic: o.Topic, Partition: o.Partition}, o.Offset}
 }
 
-// rebuild decodes a pending batch's records under its attempt's columns.
+// rebuild decodes a pending batch's records under its attempt's columns. A record
+// that the attempt has rejected once stays rejected: a try without it may hold the
+// token, and would swallow its rows.
 func (s *settler) rebuild(ctx context.Context, w *work) error {
 	if err := s.reread(ctx, w); err != nil {
 		return err
 	}
 	began := s.Runtime.Now()
-	records := w.records
-	var setAside []coerce.Reject
-	if w.batch.Attempt.Send == offsets.SendLetters {
-		for _, r := range records {
-			setAside = append(setAside, coerce.Reject{Record: r, Cause: coerce.SetAside,
-				Reason: "its batch was halted, and a person set it aside: the table may hold its rows too"})
+	rejected, found := map[recordID]coerce.Reject{}, map[recordID]bool{}
+	err := s.eachLetter(ctx, &w.batch, func(l Letter) {
+		if l.LoadedBy == w.batch.ID {
+			found[idOf(&l.Record)] = true
+		} else if l.LoadedBy == 0 && dedup.Rejected(&w.batch, l.Batch, l.Time) {
+			rejected[idOf(&l.Record)] = coerce.Reject{Cause: l.Cause, Column: l.Column, Reason: l.Reason}
 		}
-		records = nil
+	})
+	if err != nil {
+		return err
+	}
+	var records []coerce.Record
+	var rejects []coerce.Reject
+	for _, r := range w.records {
+		reject, ok := rejected[idOf(&r)]
+		if w.batch.Attempt.Send == offsets.SendLetters {
+			reject, ok = coerce.Reject{Cause: coerce.SetAside, Reason: "its batch was halted, and a person set it aside: the table may hold its rows too"}, true
+		}
+		if ok {
+			reject.Record = r
+			rejects = append(rejects, reject)
+		} else {
+			records = append(records, r)
+		}
 	}
 	result, err := s.decode(ctx, s.target.named(w.batch.Attempt.Columns), records)
 	if err != nil {
 		return err
 	}
-	result.Rejects = append(result.Rejects, setAside...)
-	w.result, w.phases.Decode = &result, s.since(began)
+	result.Rejects = append(result.Rejects, rejects...)
+	w.found, w.phases.Decode = found, s.since(began)
+	return w.take(&result)
+}
+
+// take makes a result the one that the attempt writes: for a first try, a replay
+// and a search for refused messages alike.
+func (w *work) take(result *coerce.Result) error {
+	b := &w.batch
+	result.Block.Stamp(uint64(b.ID), b.PlannedAt)
+	rows, err := b.Routing.Split(result.Block)
+	if err != nil {
+		return fmt.Errorf("routing %s: %w", b, err)
+	}
+	expected := &offsets.Expected{Rows: make([]int, len(rows)), Counts: offsets.Counts{
+		Records: b.Records, Bytes: b.Bytes, Rows: int64(result.Block.Rows()), Rejected: int64(len(result.Rejects)), Empty: int64(result.Empty),
+	}}
+	if w.records != nil {
+		expected.Counts.Records = int64(len(w.records))
+	}
+	for i, block := range rows {
+		expected.Rows[i] = block.Rows()
+	}
+	w.result, w.rows, w.Built, w.LettersWritten, w.Announced = result, rows, expected, false, expected.Equal(b.Attempt.Expected)
+	w.outdate()
 	return nil
 }
 
@@ -134,6 +176,5 @@ func (s *settler) checkCount(ctx context.Context, w *work, part offsets.Part, fo
 		}
 	}
 	halt := truncated(part.Key, fmt.Sprintf("%s held %d records when it was planned, and now holds %d", part.Interval, part.Records, found))
-	halt.Batch = w.batch.ID
-	return s.haltAttempt(ctx, w, halt)
+	return s.halt(ctx, w, halt)
 }

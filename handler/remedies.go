@@ -1,7 +1,6 @@
 package handler
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -10,7 +9,7 @@ import (
 	"sluice/offsets"
 )
 
-// The remedies here answer changes in Kafka, in the settings, and to the state itself.
+// The remedies here answer changes in Kafka and in the settings.
 
 func (r *resolver) skipGap(name string) treatment {
 	return func(state *offsets.State) (Change, error) {
@@ -112,42 +111,5 @@ func (r *resolver) acceptChange(state *offsets.State) (Change, error) {
 	state.Reconfigure(r.startup.source(r.cluster), r.Options.Topics, r.startup.subscribes, r.cluster.topicID)
 	// Workers with the old settings must not plan again, and are refused when they restart.
 	state.Renew(r.Runtime.Random, "")
-	return change, nil
-}
-
-// replaceState writes a new state over one that is lost or broken.
-func (r *resolver) replaceState(ctx context.Context, remedy Remedy, confirm Confirm) (Change, error) {
-	state := &offsets.State{Pipeline: r.Options.Pipeline}
-	starts, err := r.startup.starts(ctx, state, r.cluster.Keys())
-	if err != nil {
-		return Change{}, err
-	}
-	change := Change{Summary: fmt.Sprintf("The pipeline starts anew, at %s. Rows that are in the table stay there, and may be loaded again.", r.Options.Start)}
-	if remedy == FromCommits {
-		commits, err := r.topics.ownCommits(ctx, r.cluster)
-		if err != nil {
-			return Change{}, err
-		}
-		for key, offset := range commits {
-			starts[key] = offsets.Start{Offset: offset}
-		}
-		change.Summary = fmt.Sprintf("The pipeline goes on from the commits of group %q, which has them for %d of %d partitions; any others start at %s. "+
-			"Batches that were finished after their commit are loaded again.", r.Options.Group, len(commits), len(starts), r.Options.Start)
-	}
-	if err := confirm(change); err != nil {
-		return change, err
-	}
-	if err := r.wait.Retry(ctx, r.Store.Prepare); err != nil {
-		return change, err
-	}
-	if err := r.startup.addCursors(state, r.cluster, starts); err != nil {
-		return change, err
-	}
-	state.Record(r.register.Entry(offsets.EntryAction, offsets.Live, change.Summary))
-	replaced, err := r.register.Replace(ctx, state)
-	if err != nil || !replaced {
-		return change, cmp.Or(err, errResolved)
-	}
-	r.topics.mirrorAlone(ctx)
 	return change, nil
 }

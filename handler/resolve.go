@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -16,8 +15,12 @@ type Remedy string
 
 // The remedies.
 const (
-	// Replay sends all of a halted batch again, and may repeat rows.
+	// Replay sends all of a halted batch again, or goes on from an older state. It may repeat rows.
 	Replay Remedy = "replay"
+	// Landed says that a doubted batch is wholly there.
+	Landed Remedy = "landed"
+	// TrustToken sends a doubted batch again under its own token.
+	TrustToken Remedy = "token"
 	// SkipBatch gives up a halted batch, and may lose rows.
 	SkipBatch Remedy = "skip"
 	// DeadLetter puts all of a halted batch's messages in the dead letters.
@@ -44,6 +47,8 @@ type Trouble struct {
 	Message  string          `json:"message"`
 	Ranges   []offsets.Range `json:"ranges,omitempty"`
 	Remedies []Remedy        `json:"remedies"`
+	// Tables says what each table has of a halted batch.
+	Tables []TableCount `json:"tables,omitempty"`
 
 	halt *offsets.Halt
 }
@@ -54,14 +59,24 @@ type ResolveRequest struct {
 	Deadline time.Duration
 }
 
-func remedies(h *offsets.Halt) []Remedy {
+func remedies(h *offsets.Halt, state *offsets.State) []Remedy {
 	switch h.Kind {
 	case offsets.HaltRetention:
 		return []Remedy{SkipGap}
 	case offsets.HaltRecreated, offsets.HaltTruncated:
 		return []Remedy{AdoptTopic}
 	case offsets.HaltStateLost, offsets.HaltStateBroken:
+		if state != nil && state.Seq > 0 {
+			return []Remedy{FromCommits, Replay}
+		}
 		return []Remedy{FromCommits, StartOver}
+	case offsets.HaltDoubt:
+		if b := state.Batch(h.Batch); b != nil && b.Attempt.Send == offsets.SendAll {
+			return []Remedy{Replay, DeadLetter, SkipBatch, Landed, TrustToken}
+		}
+		return []Remedy{Replay, DeadLetter, SkipBatch, Landed}
+	case offsets.HaltShardGone:
+		return []Remedy{Replay, DeadLetter, SkipBatch, Landed}
 	case offsets.HaltTooHeavy:
 		return []Remedy{RaiseDeadline, Replay, DeadLetter, SkipBatch}
 	default:
@@ -82,7 +97,14 @@ type resolver struct {
 
 // Troubles lists what is in doubt, missing or in conflict. It writes nothing.
 func (p *Pipeline) Troubles(ctx context.Context) ([]Trouble, error) {
-	return (&resolver{command: p.newCommand()}).troubles(ctx)
+	r := &resolver{command: p.newCommand()}
+	troubles, err := r.troubles(ctx)
+	for i := 0; err == nil && i < len(troubles); i++ {
+		if h := troubles[i].halt; h != nil && h.Batch != 0 && r.state().Batch(h.Batch) != nil {
+			troubles[i].Tables, err = r.census(ctx, r.state().Batch(h.Batch))
+		}
+	}
+	return troubles, err
 }
 
 // troubles lists the stored halts, and those that a worker would come to.
@@ -126,7 +148,7 @@ func (r *resolver) troubles(ctx context.Context) (_ []Trouble, err error) {
 }
 
 func (r *resolver) trouble(lane string, h *offsets.Halt) Trouble {
-	t := Trouble{Lane: lane, Kind: string(h.Kind), Message: h.Message, Remedies: remedies(h), halt: h}
+	t := Trouble{Lane: lane, Kind: string(h.Kind), Message: h.Message, Remedies: remedies(h, r.state()), halt: h}
 	if h.Kind == offsets.HaltRetention {
 		t.Ranges = gaps(r.state(), lane, r.cluster.Keys(), r.logs)
 	} else if h.Batch != 0 && r.state().Batch(h.Batch) != nil {
@@ -148,7 +170,10 @@ func (p *Pipeline) Resolve(ctx context.Context, req ResolveRequest, confirm Conf
 		return Change{}, misconfigured("nothing in pipeline %q calls for --%s, so nothing was changed. To see what is open, run: sluice resolve",
 			p.Options.Pipeline, req.Remedy)
 	}
-	if req.Remedy == FromCommits || req.Remedy == StartOver {
+	switch {
+	case req.Remedy == Landed:
+		return r.vouch(ctx, troubles[i], confirm)
+	case req.Remedy == StartOver || req.Remedy == FromCommits && !slices.Contains(troubles[i].Remedies, Replay):
 		return r.replaceState(ctx, req.Remedy, confirm)
 	}
 	apply, err := r.remedy(ctx, troubles[i], req)
@@ -195,6 +220,9 @@ var errResolved = errors.New("the trouble has been resolved meanwhile, so nothin
 type treatment func(*offsets.State) (Change, error)
 
 func (r *resolver) remedy(ctx context.Context, t Trouble, req ResolveRequest) (treatment, error) {
+	if t.Kind == string(offsets.HaltStateLost) {
+		return r.olderState(ctx, req.Remedy)
+	}
 	switch req.Remedy {
 	case SkipGap:
 		return r.skipGap(t.Lane), nil
@@ -206,36 +234,6 @@ func (r *resolver) remedy(ctx context.Context, t Trouble, req ResolveRequest) (t
 	case AcceptChange:
 		return r.acceptChange, nil
 	default:
-		return r.decideBatch(t, req), nil
-	}
-}
-
-// decideBatch applies a person's decision on a halted batch. A replay is left to
-// the next worker, which has the settings to send it with.
-func (r *resolver) decideBatch(t Trouble, req ResolveRequest) treatment {
-	return func(state *offsets.State) (Change, error) {
-		lane, b := state.Lane(t.Lane), state.Batch(t.halt.Batch)
-		if b == nil || lane.Halt == nil || lane.Halt.Batch != b.ID {
-			return Change{}, errResolved
-		}
-		var change Change
-		switch req.Remedy {
-		case RaiseDeadline:
-			if req.Deadline <= b.Deadline {
-				return change, misconfigured("--deadline must be more than the %s that the batch has now", b.Deadline)
-			}
-			state.RaiseDeadline(b.ID, req.Deadline)
-			change.Summary = fmt.Sprintf("The next worker tries %s again, with %s for each insert.", b, req.Deadline)
-		case SkipBatch:
-			change = Change{Skipped: b.Ranges(), Summary: fmt.Sprintf("The pipeline goes on past %s. Those of its rows that have not landed stay missing.", b)}
-			state.Skip(b.ID)
-		case DeadLetter:
-			state.AskAttempt(b.ID, offsets.SendLetters)
-			change.Summary = fmt.Sprintf("The next worker puts the messages of %s in the dead letters. Rows that have landed stay in the table.", b)
-		default:
-			state.AskAttempt(b.ID, offsets.SendAll)
-			change = Change{Repeated: b.Ranges(), Summary: fmt.Sprintf("The next worker sends all of %s again. Rows that have landed will be there twice.", b)}
-		}
-		return change, nil
+		return r.decideBatch(ctx, t, req)
 	}
 }

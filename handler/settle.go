@@ -1,306 +1,222 @@
 package handler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"sluice/coerce"
-	"sluice/handler/internal/intake"
+	"sluice/dedup"
 	"sluice/offsets"
 )
 
-var (
-	// errOver says that the batch is no longer pending: another worker finished it.
-	errOver = errors.New("the batch is over")
-	// errOvertaken says that the batch has gone on to another attempt.
-	errOvertaken = errors.New("the attempt is over")
-	// errTaken says that a worker with another setup has begun a new attempt.
-	errTaken = errors.New("the batch is in other hands")
-	// errForeign says that the batch needs a worker with other settings.
-	errForeign = errors.New("the batch was planned under other settings")
-)
-
-// maxHeavy is how often running the server may refuse a batch for its size or time.
-const maxHeavy = 5
-
-// settler sees pending batches through: its worker's own, and those that others have left.
+// settler carries out the steps that dedup.Next gives, for its worker's own batches
+// and for those that others have left. It decides nothing.
 type settler struct {
 	env
 	target *target
 	topics *topics
-	// skipped holds other lanes' batches that this worker cannot finish.
-	skipped map[offsets.BatchID]bool
+	// known holds what this worker knows of the pending batches that it has had to do with.
+	known map[offsets.BatchID]*work
 	// loaded sums the batches that this worker has finished.
 	loaded offsets.Counts
 	// warnedOf is the table for which unknown fields were last reported.
 	warnedOf *Table
 }
 
-// work is what a worker knows of a pending batch that it is finishing.
+// work is what a worker knows of one pending batch.
 type work struct {
 	// batch is as it was last read.
 	batch offsets.Batch
-	// records is nil until they are needed one by one, and so are read again.
-	records  []coerce.Record
+	dedup.Progress
+	dedup.Seen
+	built
 	phases   offsets.Phases
 	oldestMs int64
+	// replayed says that something other than a first, acknowledged try has happened.
 	replayed bool
-	heavy    int
-	blocks   int
-	attempt
+	// blocks is the most that one shard has taken.
+	blocks int
+	// skipped says that the batch is another lane's, and beyond this worker.
+	skipped bool
 }
 
-// attempt is the part of work that starts anew with each attempt.
-type attempt struct {
-	// own says that this worker began the attempt, and joined that it has told
-	// the one that did. It must do one or the other before it sends.
-	own, joined bool
-	// seen is when this worker first knew of the attempt.
-	seen time.Time
-	// result is nil until the records are decoded under the attempt's columns.
-	result         *coerce.Result
-	lettersWritten bool
-	// found holds the records that the table was seen to have rows of.
-	found  map[recordID]bool
-	shards []shardWork
+// built is a batch's records, and what they became. It is large, so it is kept only
+// while the batch is being settled.
+type built struct {
+	// records is nil until they are needed one by one, and so are read again.
+	records []coerce.Record
+	result  *coerce.Result
+	// rows holds each shard's share of the result, and missing what a look left of that.
+	rows, missing []*coerce.Block
+	// found holds the records that an earlier try is known to have loaded.
+	found map[recordID]bool
 }
 
-// shardWork is how far one shard has come in an attempt.
-type shardWork struct {
-	// sent says that rows may have left this worker under the shard's token.
-	sent bool
-	// ack is nil until the shard has its rows. Of them, given were sent.
-	ack   *Ack
-	given int
-}
-
-func plannedWork(b offsets.Batch, d *intake.Draft) *work {
-	w := &work{records: d.Kept, phases: d.Phases, oldestMs: d.OldestMs}
-	w.enter(b, time.Time{})
-	w.own, w.result = true, &d.Result
-	return w
-}
-
-// enter forgets all of the previous attempt.
-func (w *work) enter(b offsets.Batch, now time.Time) {
-	w.batch, w.heavy = b, 0
-	w.attempt = attempt{seen: now, shards: make([]shardWork, len(b.Routing.Shards))}
-}
-
-// untouched reports whether no row can have left any worker under the attempt's
-// tokens, going by the batch as it is now stored.
-func (w *work) untouched(stored *offsets.Batch) bool {
-	return w.own && stored.Attempt.Helper == "" && !slices.ContainsFunc(w.shards, func(s shardWork) bool { return s.sent })
-}
-
-// settle sees a pending batch through. When it returns nil, either the batch is
-// over, or it has landed and the register carries its finish.
-//
-// The first write and every recovery take this same path.
+// settle takes a pending batch as far as this worker can. When it returns nil, the
+// batch is over, is another's for now, or has landed and the register carries its finish.
 func (s *settler) settle(ctx context.Context, w *work) error {
-	began, away := s.Runtime.Now(), s.wait.Begin()
+	began, away, waitingFor := s.Runtime.Now(), s.wait.Begin(), ""
+	s.known[w.batch.ID] = w
+	defer w.forgetRows()
 	for {
-		err := s.try(ctx, w)
-		if err == nil {
-			w.phases.Write = s.since(began)
-			report := s.report(w)
-			s.register.Carry(report.Entry, func() { s.finished(report) })
+		step := dedup.Next(s.follow(w))
+		switch step.Action {
+		case dedup.Leave, dedup.Shun:
+			w.Open, w.skipped = nil, step.Action == dedup.Shun
 			return nil
+		case dedup.Finish:
+			w.phases.Write = s.since(began)
+			s.finish(w, step)
+			return nil
+		case dedup.Wait:
+			if step.Reason != waitingFor {
+				s.Log.Info("a pending batch must wait", "batch", w.batch.String(), "reason", step.Reason)
+			}
+			waitingFor = step.Reason
+		default:
 		}
-		if err = s.mend(ctx, w, err); err != nil {
-			err = away.Wait(ctx, err)
+		var err error
+		if w.replayed {
+			err = s.keepLease(ctx, w)
 		}
 		if err == nil {
-			err = s.register.Read(ctx)
+			err = s.carryOut(ctx, w, step)
 		}
-		if err != nil {
-			return unless(err, errOver)
+		if err == nil {
+			continue
 		}
-	}
-}
-
-// try makes one pass at the batch.
-func (s *settler) try(ctx context.Context, w *work) error {
-	if err := s.takeUp(ctx, w); err != nil {
-		return err
-	}
-	if w.result == nil {
-		if err := s.rebuild(ctx, w); err != nil {
+		w.replayed = w.replayed || !errors.Is(err, ErrTableChanged)
+		w.outdate()
+		if errors.Is(err, ErrTableChanged) {
+			err = s.target.redescribe(ctx)
+		}
+		if unless(err, offsets.ErrMoved) != nil {
+			if err := away.Wait(ctx, err); err != nil {
+				return err
+			}
+		}
+		if err := s.register.Read(ctx); err != nil {
 			return err
 		}
 	}
-	block, rejects, err := s.outstanding(ctx, w)
+}
+
+// carryOut makes one try at a step.
+func (s *settler) carryOut(ctx context.Context, w *work, step dedup.Step) (err error) {
+	s.Observer.Alive()
+	switch step.Action {
+	case dedup.TakeOver:
+		return s.takeOver(ctx, w)
+	case dedup.Wait:
+		w.Open = nil
+		w.outdate()
+		return cmp.Or(s.Runtime.Sleep(ctx, lookAgain), s.register.Read(ctx))
+	case dedup.ListTries:
+		return s.listTries(ctx, w)
+	case dedup.ReadLogs:
+		return s.readLogs(ctx, w, step.Shards)
+	case dedup.ReadGauges:
+		w.Gauges, err = s.target.gauges(ctx)
+		return err
+	case dedup.CountRows:
+		return s.countRows(ctx, w, step.Shards)
+	case dedup.Look:
+		return s.look(ctx, w)
+	case dedup.Build:
+		return s.rebuild(ctx, w)
+	case dedup.FindRefused:
+		return s.findRefused(ctx, w, step.Shards)
+	case dedup.WriteLetters:
+		return s.writeLetters(ctx, w)
+	case dedup.Announce:
+		err = s.register.Update(ctx, func(state *offsets.State) error { return state.Announce(&w.batch, w.Built) })
+		w.Announced = err == nil
+		return err
+	case dedup.Send:
+		return s.send(ctx, w, step)
+	case dedup.MarkLetters:
+		return s.markLoaded(ctx, w)
+	case dedup.Begin:
+		return s.begin(ctx, w, step)
+	default:
+		if step.Kind == offsets.HaltDoubt {
+			s.Observer.Doubt()
+		}
+		return s.halt(ctx, w, &offsets.Halt{Kind: step.Kind, Keys: w.batch.Keys(), Message: w.batch.String() + " " + step.Reason})
+	}
+}
+
+// follow brings work in line with the latest state, and returns its case.
+func (s *settler) follow(w *work) dedup.Case {
+	b, now := s.state().Batch(w.batch.ID), s.register.Clock()
+	switch {
+	case b == nil:
+		return dedup.Case{}
+	case w.Tries == nil || b.Attempt.Number != w.batch.Attempt.Number || !b.PlannedAt.Equal(w.batch.PlannedAt):
+		records := w.records
+		w.forgetRows()
+		w.Progress, w.Seen = dedup.Fresh(b, s.register.Worker, now)
+		w.records = records
+	}
+	if !slices.Equal(b.Parts, w.batch.Parts) {
+		w.forgetRows()
+	}
+	w.batch = *b
+	return s.caseOf(w, b, now)
+}
+
+func (s *settler) caseOf(w *work, stored *offsets.Batch, now time.Time) dedup.Case {
+	table := s.target.table
+	return dedup.Case{Batch: stored, Now: now, Progress: w.Progress, Seen: w.Seen, Worker: dedup.Worker{
+		ID: s.register.Worker, Lane: s.lane, Agrees: s.target.agrees(stored.Attempt), Shards: table.Routing.Shards,
+		Idempotent: table.Idempotent, Transformed: table.Transformed, NoEvidence: s.target.noEvidence(stored.MultiRow),
+		Replays: s.Options.OnDoubt == DoubtReplay, TrustsRestarts: s.Options.OnDoubt == DoubtToken,
+	}}
+}
+
+// outdate drops what was seen of the servers, as after a try or a wait.
+func (w *work) outdate() {
+	w.Logs, w.Found, w.Gauges, w.Missing, w.missing = nil, nil, nil, nil, nil
+}
+
+// forgetRows drops the records, and all that rests on them.
+func (w *work) forgetRows() {
+	w.built, w.Built, w.LettersWritten, w.Announced = built{}, nil, false, false
+	w.outdate()
+}
+
+// begin swaps in the next attempt, under this worker's table and settings.
+func (s *settler) begin(ctx context.Context, w *work, step dedup.Step) error {
+	gauges, err := s.target.probe(ctx)
 	if err != nil {
 		return err
 	}
-	// Rejects go first. A crash after them leaves letters that the replay writes
-	// again, unchanged.
-	if len(rejects) > 0 && !w.lettersWritten {
-		if err := s.writeLetters(ctx, w, rejects); err != nil {
-			return err
-		}
-		w.lettersWritten = true
+	next := offsets.Batch{
+		Routing: s.target.table.Routing, Provable: s.target.noEvidence(w.batch.MultiRow) == "",
+		Attempt: s.target.newAttempt(step.Attempt, gauges, s.register.Clock()),
 	}
-	if err := s.send(ctx, w, block); err != nil {
-		return err
+	if step.Reason != "" {
+		s.Observer.Doubt()
+		s.Log.Warn("a batch is in doubt, and gets a new attempt", "batch", w.batch.String(), "reason", step.Reason, "send", string(step.Attempt))
 	}
-	return s.markLoaded(ctx, w)
+	if step.Risky {
+		s.register.NoteError(fmt.Errorf("%s was replayed in doubt, so its rows may be there twice: %s", &w.batch, step.Reason))
+	}
+	w.replayed = w.replayed || step.Reason != "" || !s.owns(&w.batch)
+	return s.register.Update(ctx, func(state *offsets.State) error { return state.Begin(&w.batch, next) })
 }
 
-// mend answers a failed try. It returns nil if another is worth making at once.
-func (s *settler) mend(ctx context.Context, w *work, failure error) error {
-	refused, isRefusal := errors.AsType[*RefusedError](failure)
-	if !isRefusal || !refused.Heavy {
-		w.heavy = 0
-	}
-	if doubt, ok := errors.AsType[*doubtError](failure); ok {
-		return unless(s.answerDoubt(ctx, w, doubt), errOvertaken, ErrTableChanged)
-	}
-	switch {
-	case errors.Is(failure, errOvertaken):
-		return nil
-	case errors.Is(failure, ErrTableChanged):
-		return s.target.redescribe(ctx)
-	case !isRefusal:
-		return failure
-	case !refused.Heavy:
-		return unless(s.findRefused(ctx, w, refused), errOvertaken, ErrTableChanged)
-	}
-	if w.heavy++; w.heavy < maxHeavy {
-		return &AwayError{"clickhouse", refused.Err}
-	}
-	err := s.haltBatch(ctx, w, offsets.HaltTooHeavy, fmt.Sprintf(
-		"was refused %d times running for its size or time (%v). It is still pending, and nothing was skipped. Give the server more memory "+
-			"and start again or, to give the batch more time, run: sluice resolve --deadline %s", maxHeavy, refused.Err, 4*w.batch.Deadline))
-	return unless(err, errOvertaken)
-}
-
-// takeUp brings work in line with the stored batch, and wins the right to send.
-func (s *settler) takeUp(ctx context.Context, w *work) error {
-	b := s.state().Batch(w.batch.ID)
-	if b == nil {
-		return errOver
-	}
-	trimmed := !slices.Equal(b.Parts, w.batch.Parts)
-	if trimmed {
-		w.records = nil
-	}
-	if trimmed || b.Attempt.Number != w.batch.Attempt.Number {
-		w.enter(*b, s.Runtime.Now())
-	}
-	w.batch = *b
-	switch unbegun := b.Attempt.Worker == ""; {
-	case b.Lane != s.lane && (unbegun || !s.target.agrees(b.Attempt)):
-		return errForeign
-	case unbegun:
-		return s.nextAttempt(ctx, w, b.Attempt.Send, nil)
-	}
-	gone := slices.IndexFunc(b.Routing.Shards, func(id string) bool { return !slices.Contains(s.target.table.Routing.Shards, id) })
-	if gone >= 0 || !s.target.agrees(b.Attempt) {
-		// It may be this worker that is behind.
-		before := s.target.table
-		if err := s.target.describe(ctx); err != nil {
-			return err
+// halt stops the batch's lane, unless the batch has moved on.
+func (s *settler) halt(ctx context.Context, w *work, h *offsets.Halt) error {
+	h.Batch = w.batch.ID
+	return cmp.Or(s.register.HaltOn(ctx, w.batch.Lane, func(state *offsets.State) *offsets.Halt {
+		if _, err := state.Still(&w.batch); err != nil {
+			return nil
 		}
-		if s.target.table != before {
-			return errOvertaken
-		}
-	}
-	if gone >= 0 {
-		return s.haltBatch(ctx, w, offsets.HaltShardGone, fmt.Sprintf(
-			"is routed to shard %s, which is no longer among the table's. It is still pending, and nothing was skipped. Bring the shard back "+
-				"and start again or, to send all of the batch by today's routing and risk duplicates, run: sluice resolve --replay", b.Routing.Shards[gone]))
-	}
-	if !s.target.agrees(b.Attempt) {
-		if !w.own && !w.joined && s.state().Lane(b.Lane).Halt == nil && !s.abandoned(b, 0) {
-			return errTaken
-		}
-		return &doubtError{reason: "the table or the settings that decide where its rows go have changed"}
-	}
-	if w.own || w.joined {
-		return nil
-	}
-	return s.join(ctx, w)
-}
-
-// join marks the attempt as taken up. That tells other helpers to wait their
-// turn, and the worker that began it that its send may not be the first.
-func (s *settler) join(ctx context.Context, w *work) error {
-	w.replayed = true
-	var at time.Time
-	err := s.register.Update(ctx, func(state *offsets.State) error {
-		b, err := w.stored(state)
-		if err != nil {
-			return err
-		}
-		if !at.IsZero() && b.Attempt.Helper != "" {
-			return offsets.ErrUnchanged
-		}
-		at = s.register.Now()
-		b.Attempt.Helper, b.Attempt.HelpedAt = s.register.Worker, at
-		return nil
-	})
-	w.joined = err == nil
-	return err
-}
-
-// stored returns the batch in a state, if it is still pending at work's attempt.
-func (w *work) stored(state *offsets.State) (*offsets.Batch, error) {
-	switch b := state.Batch(w.batch.ID); {
-	case b == nil:
-		return nil, errOver
-	case b.Attempt.Number != w.batch.Attempt.Number || !slices.Equal(b.Parts, w.batch.Parts):
-		return nil, errOvertaken
-	default:
-		return b, nil
-	}
-}
-
-// report describes a batch that has landed.
-func (s *settler) report(w *work) *BatchReport {
-	b, result := &w.batch, w.result
-	counts := offsets.Counts{
-		Records: b.Records, Bytes: b.Bytes, Rows: int64(result.Block.Rows()),
-		Rejected: int64(len(result.Rejects)), Empty: int64(result.Empty),
-	}
-	if w.records != nil {
-		counts.Records = int64(len(w.records))
-	}
-	for _, shard := range w.shards {
-		if shard.ack != nil {
-			counts.Rows += int64(shard.ack.Rows - shard.given)
-			counts.Filtered += int64(max(0, shard.given-shard.ack.Rows))
-		}
-	}
-	report := &BatchReport{
-		Entry: offsets.Entry{
-			ID: uint64(b.ID), Kind: offsets.EntryBatch, Time: b.PlannedAt, Lane: b.Lane, Worker: s.register.Worker, Ranges: b.Ranges(),
-			Counts: counts, Phases: w.phases, Replayed: w.replayed, Attempt: b.Attempt.Number,
-		},
-		Changed: maps.Clone(result.Changed), UnknownFields: result.UnknownFields, Latency: s.latency(w.oldestMs),
-	}
-	if len(result.Rejects) > 0 {
-		report.Rejects = map[RejectKind]int{}
-		for _, r := range result.Rejects {
-			report.Rejects[RejectKind{r.Cause, r.Column}]++
-		}
-		s.Log.Warn("rejected messages went to the dead letters", "count", len(result.Rejects), "first", spell(result.Rejects[0]))
-	}
-	return report
-}
-
-// finished reports a batch whose finish is stored.
-func (s *settler) finished(report *BatchReport) {
-	s.Observer.Finished(*report)
-	s.loaded = s.loaded.Plus(report.Counts)
-	if report.UnknownFields > 0 && s.warnedOf != s.target.table {
-		s.warnedOf = s.target.table
-		s.Log.Warn("some fields match no column, and are not loaded. To see which, run: sluice preview", "fields", report.UnknownFields)
-	}
-	s.Log.Debug("finished a batch", "batch", report.ID, "ranges", offsets.Describe(report.Ranges),
-		"records", report.Counts.Records, "rows", report.Counts.Rows, "rejected", report.Counts.Rejected)
+		return h
+	}), offsets.ErrMoved)
 }

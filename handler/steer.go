@@ -62,13 +62,13 @@ func (c *command) awaitPending(ctx context.Context, pick func(*offsets.Batch) bo
 			return nil
 		}
 		b := state.Pending[i]
-		if h := state.Lane(b.Lane).Halt; h != nil && (h.Batch != 0 || c.settler.abandoned(&b, b.Deadline)) {
+		if h := state.Lane(b.Lane).Halt; h != nil && (h.Batch != 0 || c.settler.silentFor(&b) >= b.Deadline) {
 			return h
 		}
 		if !state.Paused {
 			return fmt.Errorf("pipeline %q was resumed meanwhile, so nothing more was done", state.Pipeline)
 		}
-		if c.since(began) > 2*grace && c.settler.abandoned(&b, 3*b.Deadline) && (c.target.table == nil || c.settler.skipped[b.ID]) {
+		if c.since(began) > leaveWithin && c.settler.silentFor(&b) >= 3*b.Deadline && (c.target.table == nil || c.settler.skips(&b)) {
 			return fmt.Errorf("pipeline %q is paused, but %s is still pending, and no worker has taken it up. "+
 				"Start a worker, or give this command the workers' settings, and run it again", state.Pipeline, &b)
 		}
@@ -78,10 +78,7 @@ func (c *command) awaitPending(ctx context.Context, pick func(*offsets.Batch) bo
 			}
 			equipped = true
 		}
-		if err := c.settler.helpOrWait(ctx, b, grace); err != nil {
-			return err
-		}
-		if err := c.register.Read(ctx); err != nil {
+		if err := c.settler.awaitTurn(ctx, &b); err != nil {
 			return err
 		}
 	}

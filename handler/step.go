@@ -81,7 +81,7 @@ func (w *worker) tend(ctx context.Context, owned []offsets.Key, faults []GoneErr
 	if err := w.topics.explain(ctx, faults); err != nil {
 		return err
 	}
-	if err := w.settler.helpWhereDue(ctx, owned); err != nil {
+	if err := w.settler.takeUpDue(ctx, owned); err != nil {
 		return err
 	}
 	w.register.FlushIfDue(ctx)

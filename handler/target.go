@@ -77,6 +77,15 @@ func (t *target) probe(ctx context.Context) ([]offsets.Gauge, error) {
 	}
 }
 
+// gauges makes one try at a fresh reading of every shard.
+func (t *target) gauges(ctx context.Context) ([]offsets.Gauge, error) {
+	probe, err := t.Target.Probe(ctx)
+	if err == nil && probe.Version != t.table.Version {
+		return nil, ErrTableChanged
+	}
+	return probe.Gauges, err
+}
+
 // named picks the table's columns by name, and leaves out those that it lacks.
 func (t *target) named(names []string) []coerce.Column {
 	byName := make(map[string]coerce.Column, len(t.columns))
@@ -103,13 +112,13 @@ func (t *target) agrees(a offsets.Attempt) bool {
 }
 
 // newAttempt describes an attempt under this worker's table and settings.
-func (t *target) newAttempt(number int, send offsets.Send, gauges []offsets.Gauge) offsets.Attempt {
+func (t *target) newAttempt(send offsets.Send, gauges []offsets.Gauge, now time.Time) offsets.Attempt {
 	names := make([]string, len(t.columns))
 	for i, c := range t.columns {
 		names[i] = c.Name
 	}
 	return offsets.Attempt{
-		Number: number, Send: send, Worker: t.register.Worker, StartedAt: t.register.Now(),
+		Send: send, Worker: t.register.Worker, StartedAt: now,
 		Columns: names, Placement: t.placement(t.columns), Gauges: gauges,
 	}
 }

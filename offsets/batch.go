@@ -31,6 +31,10 @@ type Batch struct {
 	Deadline  time.Duration `json:"deadline_ns"`
 	PlannedAt time.Time     `json:"planned_at"`
 	Attempt   Attempt       `json:"attempt"`
+	// Epoch counts takeovers and renewals, and Free says that the owner has halted.
+	// They only set the length of a lease.
+	Epoch int  `json:"epoch,omitempty"`
+	Free  bool `json:"free,omitempty"`
 }
 
 // Part is one partition's share of a batch.
@@ -82,8 +86,8 @@ type Attempt struct {
 	// attempt that a person asked for, until a worker begins it with its own setup.
 	Worker    string    `json:"worker"`
 	StartedAt time.Time `json:"started_at"`
-	// Helper is the last other worker to take the attempt up, at HelpedAt. While
-	// it is empty, none but Worker can have sent anything under these tokens.
+	// Helper is the last worker to take the attempt over or to renew its lease, at
+	// HelpedAt. While it is empty, none but Worker can have sent anything under these tokens.
 	Helper   string    `json:"helper,omitempty"`
 	HelpedAt time.Time `json:"helped_at,omitzero"`
 	// Columns names the columns that are sent.
@@ -92,6 +96,24 @@ type Attempt struct {
 	Placement uint64 `json:"placement,string"`
 	// Gauges has one reading for each shard, from before the attempt began.
 	Gauges []Gauge `json:"gauges"`
+	// Expected is nil until the records are decoded, or where an older worker has dropped it.
+	Expected *Expected `json:"expected,omitempty"`
+}
+
+// Expected is what an attempt's records became. With it, a batch that has landed
+// can be finished without them. It is not changed once it is made.
+type Expected struct {
+	// Rows has one count for each shard of the routing.
+	Rows   []int  `json:"rows"`
+	Counts Counts `json:"counts"`
+}
+
+// Equal reports whether two, of which either may be nil, say the same.
+func (e *Expected) Equal(other *Expected) bool {
+	if e == nil || other == nil {
+		return e == other
+	}
+	return e.Counts == other.Counts && slices.Equal(e.Rows, other.Rows)
 }
 
 // Send says which of a batch's records an attempt writes, and where.
@@ -117,7 +139,29 @@ type Gauge struct {
 	// Windows has one member for each table that keeps tokens: the target, and
 	// the targets of its views, however deep.
 	Windows []Window `json:"windows"`
+	// Definitions has one member for the target, and for each view and table that an
+	// insert reaches. It and Key are empty where an older worker has written the state.
+	Definitions []Definition `json:"definitions,omitempty"`
+	// Key hashes the target's sorting key, with the columns that it rests on.
+	Key uint64 `json:"key,string,omitempty"`
 }
+
+// Definition is how one table or view was defined.
+type Definition struct {
+	Table string `json:"table"`
+	// Text hashes all but the columns, and Columns holds ColumnHashSize bytes for each.
+	Text    uint64 `json:"text,string"`
+	Columns []byte `json:"columns"`
+	// Version counts a replicated table's changes, on all of its replicas.
+	Version int32 `json:"version,omitempty"`
+	// UUID and Modified, in seconds, are as Server has them, and mean nothing on another.
+	Server   string `json:"server"`
+	UUID     string `json:"uuid"`
+	Modified int64  `json:"modified"`
+}
+
+// ColumnHashSize is the length of one column's hash in a Definition.
+const ColumnHashSize = 4
 
 // BootSlack is how far two readings of one boot time may differ. The server
 // gives its time and its uptime in whole seconds.
@@ -137,4 +181,7 @@ type Window struct {
 	// Counters holds how many block numbers were given out: for each table
 	// partition where the table is replicated, else one count, under "".
 	Counters map[string]int64 `json:"counters,omitempty"`
+	// Gone holds, under the same keys, how many were given out before the oldest part
+	// that still has rows. It is not stored.
+	Gone map[string]int64 `json:"-"`
 }

@@ -45,11 +45,16 @@ func (s *State) Signal(restarts, shutdowns uint64) error {
 	return nil
 }
 
-// SetHalt stops a lane, and records the entry, unless it has that halt already.
+// SetHalt stops a lane, and records the entry, unless it has that halt already. A
+// batch that the halt is about is then free for the next worker to try.
 func (s *State) SetHalt(name string, h *Halt, e Entry) error {
+	verdict := ErrUnchanged
+	if b := s.Batch(h.Batch); b != nil && !b.Free {
+		b.Free, b.Epoch, verdict = true, 0, nil
+	}
 	lane := s.Lane(name)
 	if lane == nil || lane.Halt != nil && lane.Halt.Kind == h.Kind && lane.Halt.Batch == h.Batch {
-		return ErrUnchanged
+		return verdict
 	}
 	lane.Halt = h
 	s.Record(e)

@@ -70,17 +70,22 @@ func (s *State) Finish(e Entry) bool {
 	if b == nil || b.Attempt.Number != e.Attempt {
 		return false
 	}
+	lane := s.Lane(b.Lane)
+	lane.Total, lane.Run = lane.Total.Plus(e.Counts), lane.Run.Plus(e.Counts)
+	e.Ranges = b.Ranges()
+	s.Record(e)
+	s.pass(b)
+	return true
+}
+
+// pass takes a batch out, and its ranges as loaded.
+func (s *State) pass(b *Batch) {
 	for _, part := range b.Parts {
 		p := s.Partition(part.Key)
 		p.Loaded = p.Loaded.With(part.Interval)
 		p.setCursor(b.Lane, p.Cursors[b.Lane].Past(part))
 	}
-	lane := s.Lane(b.Lane)
-	lane.Total, lane.Run = lane.Total.Plus(e.Counts), lane.Run.Plus(e.Counts)
-	e.Ranges = b.Ranges()
-	s.Record(e)
 	s.drop(b.ID)
-	return true
 }
 
 // GiveUp moves a lane past a range without loading it. The range must start at
@@ -123,6 +128,9 @@ func (s *State) liftHalts(id BatchID) {
 
 // setCursor stores a cursor, or removes it once it has nothing left.
 func (p *Partition) setCursor(lane string, c Cursor) {
+	if was, had := p.Cursors[lane]; had && lane == Live && (len(c.Todo) == 0 || c.Next() < was.Next()) {
+		p.Reached = max(p.Reached, was.Next())
+	}
 	if len(c.Todo) == 0 {
 		delete(p.Cursors, lane)
 		return

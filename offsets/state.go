@@ -95,6 +95,9 @@ type Partition struct {
 	// Handover is where an open-ended backfill stops, and so where a live lane
 	// that starts later begins.
 	Handover *int64 `json:"handover,omitempty"`
+	// Reached is the furthest that the live lane had come when it was moved back. The
+	// group may still hold a commit up to there.
+	Reached int64 `json:"reached,omitempty"`
 	// Cursors is keyed by lane. A lane with nothing left here has none.
 	Cursors map[string]Cursor `json:"cursors,omitempty"`
 }

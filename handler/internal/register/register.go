@@ -90,6 +90,12 @@ func (r *Register) State() *offsets.State { return r.Latest().State }
 // Now is the server's time at that read.
 func (r *Register) Now() time.Time { return r.Latest().Now }
 
+// Clock is the server's time now, going by that read. It is in whole milliseconds, as stored times are.
+func (r *Register) Clock() time.Time {
+	latest := r.Latest()
+	return latest.Now.Add(r.Runtime.Now().Sub(latest.Local).Truncate(time.Millisecond))
+}
+
 // Read reads the state, for as long as that takes.
 func (r *Register) Read(ctx context.Context) error {
 	_, err := outage.Value(ctx, r.Wait, r.TryRead)
@@ -115,7 +121,7 @@ func (r *Register) TryRead(ctx context.Context) (Snapshot, error) {
 			r.behindAt = local
 		}
 		if r.behind >= maxBehind && local.Sub(r.behindAt) >= longestBehind {
-			return Snapshot{}, Lost(r.Pipeline, fmt.Sprintf("is at seq %d, though this worker has seen seq %d", state.Seq, before.Seq))
+			return Snapshot{}, Lost(state, fmt.Sprintf("is at seq %d, though this worker has seen seq %d", state.Seq, before.Seq))
 		}
 		return Snapshot{}, ErrBehind
 	}
@@ -174,10 +180,15 @@ func (r *Register) Replace(ctx context.Context, state *offsets.State) (bool, err
 	})
 }
 
-// Lost is the halt for a state that is missing or old. how says which.
-func Lost(pipeline, how string) *offsets.Halt {
-	return &offsets.Halt{Kind: offsets.HaltStateLost, Message: fmt.Sprintf(
-		"the state of pipeline %q in sluice_offsets %s. Nothing was written. Check SLUICE_STATE_DATABASE, or restore the table. "+
-			"To go on from the group's commits, which may repeat the last batches, run: sluice resolve --from-commits. "+
-			"To load again from SLUICE_START, run: sluice resolve --start-over", pipeline, how)}
+// Lost is the halt for a state that is missing, or is an older copy. how says what shows that.
+func Lost(state *offsets.State, how string) *offsets.Halt {
+	message := "the state of pipeline %q in sluice_offsets %s. Nothing was written. Check SLUICE_STATE_DATABASE, or restore the table. " +
+		"To go on from the group's commits, which may repeat the last batches, run: sluice resolve --from-commits. " +
+		"To load again from SLUICE_START, run: sluice resolve --start-over"
+	if state.Seq > 0 {
+		message = "the state of pipeline %q in sluice_offsets %s, so it is an older copy. Nothing was written. " +
+			"If the target table has kept its rows, go on from the group's commits: sluice resolve --from-commits. " +
+			"If it was restored from the same backup, load them again: sluice resolve --replay"
+	}
+	return &offsets.Halt{Kind: offsets.HaltStateLost, Message: fmt.Sprintf(message, state.Pipeline, how)}
 }

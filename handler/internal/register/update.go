@@ -56,6 +56,9 @@ func (r *Register) Update(ctx context.Context, change Change) error {
 			mustRead = true
 			continue
 		case verdict == nil || carried:
+			if err := offsets.CheckChange(from.State, next); err != nil {
+				return err
+			}
 			won, err := swaps.try(ctx, from, next)
 			if err == nil && !won {
 				mustRead, err = swaps.pause(ctx)
@@ -147,7 +150,8 @@ func (r *Register) Carrying() bool { return r.carried != nil }
 
 // Carries reports whether the finish of this batch, as it now is, waits for a swap.
 func (r *Register) Carries(b *offsets.Batch) bool {
-	return r.carried != nil && r.carried.ID == uint64(b.ID) && r.carried.Attempt == b.Attempt.Number
+	owner, _ := b.Attempt.Owner()
+	return r.carried != nil && owner == r.Worker && r.carried.ID == uint64(b.ID) && r.carried.Attempt == b.Attempt.Number
 }
 
 // Owes reports whether anything at all waits for a swap.
@@ -166,7 +170,7 @@ func (r *Register) carry(next *offsets.State) bool {
 	entries := len(next.Journal)
 	next.Forget(r.journal.flushed)
 	forgot := len(next.Journal) < entries
-	return r.carried != nil && next.Finish(r.carried.Entry) || forgot
+	return r.carried != nil && next.FinishOwned(r.carried.Entry) || forgot
 }
 
 // delivered notes that a stored state holds all that carry applies.

@@ -1,0 +1,67 @@
+package handler
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"sluice/offsets"
+)
+
+// replaceState writes a new state over one that is lost or broken.
+func (r *resolver) replaceState(ctx context.Context, remedy Remedy, confirm Confirm) (Change, error) {
+	state := &offsets.State{Pipeline: r.Options.Pipeline}
+	starts, err := r.startup.starts(ctx, state, r.cluster.Keys())
+	if err != nil {
+		return Change{}, err
+	}
+	change := Change{Summary: fmt.Sprintf("The pipeline starts anew, at %s. Rows that are in the table stay there, and may be loaded again.", r.Options.Start)}
+	commits, err := r.topics.ownCommits(ctx, r.cluster)
+	if err != nil {
+		return Change{}, err
+	}
+	if remedy == FromCommits {
+		for key, offset := range commits {
+			starts[key] = offsets.Start{Offset: offset}
+		}
+		change.Summary = fmt.Sprintf("The pipeline goes on from the commits of group %q, which has them for %d of %d partitions; any others start at %s. "+
+			"Batches that were finished after their commit are loaded again.", r.Options.Group, len(commits), len(starts), r.Options.Start)
+	}
+	if err := confirm(change); err != nil {
+		return change, err
+	}
+	if err := r.wait.Retry(ctx, r.Store.Prepare); err != nil {
+		return change, err
+	}
+	if err := r.startup.addCursors(state, r.cluster, starts); err != nil {
+		return change, err
+	}
+	state.Overrule(commits)
+	state.Record(r.register.Entry(offsets.EntryAction, offsets.Live, change.Summary))
+	replaced, err := r.register.Replace(ctx, state)
+	if err != nil || !replaced {
+		return change, cmp.Or(err, errResolved)
+	}
+	r.topics.mirrorAlone(ctx)
+	return change, nil
+}
+
+// olderState goes on from a state that was restored from an older copy: past what the
+// group's commits show to be loaded, or through it again.
+func (r *resolver) olderState(ctx context.Context, remedy Remedy) (treatment, error) {
+	commits, err := r.topics.ownCommits(ctx, r.cluster)
+	return func(state *offsets.State) (Change, error) {
+		passed := state.Beyond(commits)
+		if len(passed) == 0 {
+			return Change{}, errResolved
+		}
+		if remedy == FromCommits {
+			state.CatchUp(commits)
+			return Change{Summary: fmt.Sprintf("The pipeline counts %s as loaded, as the commits of group %q say. Batches that were finished "+
+				"after their commit, and what backfills have loaded since the copy was made, are loaded again.", offsets.Describe(passed), r.Options.Group)}, nil
+		}
+		state.Overrule(commits)
+		state.Renew(r.Runtime.Random, "")
+		return Change{Repeated: passed, Summary: "The pipeline goes on from the restored state. Rows that the table has kept will be there twice."}, nil
+	}, err
+}

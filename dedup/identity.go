@@ -35,7 +35,11 @@ func (h *hasher) text(values ...string) {
 
 // BatchID hashes the pipeline, the target, the lane with its generation, and
 // the ranges with their topics' ids. It is never 0, which stands for no batch.
+// A repair numbers its batches instead.
 func BatchID(s *offsets.State, lane string, generation uint64, parts []offsets.Part) offsets.BatchID {
+	if lane == s.Repair().Lane && lane != "" {
+		return s.NextRepairBatch()
+	}
 	var h hasher
 	h.text(s.Pipeline, s.Source.Target, lane)
 	h.number(generation)

@@ -77,6 +77,10 @@ func (r *reset) prepare(ctx context.Context) error {
 	if err := r.startup.conflict(r.state(), cluster); err != nil {
 		return err
 	}
+	if state := r.state(); state.Repairing() {
+		return fmt.Errorf("%q is unfinished, and a reset would leave out what it holds, so nothing was changed. "+
+			"Let it finish or, to end it, run: sluice audit --fix", state.Repair().Lane)
+	}
 	known := cluster.Keys()
 	r.keys = slices.DeleteFunc(r.state().Keys(offsets.Live), func(k offsets.Key) bool { return !slices.Contains(known, k) })
 	if len(r.keys) == 0 {

@@ -41,6 +41,8 @@ func (s *State) Plan(b Batch, generation uint64) error {
 		return fmt.Errorf("%w: its lane was reset", ErrStale)
 	case s.Paused || lane.Halt != nil:
 		return fmt.Errorf("%w: its lane is paused or halted", ErrStale)
+	case !s.mayPlanRepair(b):
+		return fmt.Errorf("%w: its repair has moved on", ErrStale)
 	}
 	for _, part := range b.Parts {
 		c, ok := s.Cursor(b.Lane, part.Key)

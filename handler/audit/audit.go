@@ -149,6 +149,9 @@ func (r *run) prepare(ctx context.Context, request Request) ([]scope, error) {
 	}
 	r.report.Table = r.table.Name
 	r.noteTraits(state)
+	if state.Repairing() {
+		r.report.limit(fmt.Sprintf("%q is unfinished, so some repeats may be old rows that it has yet to remove. Let it finish, or run it again.", state.Repair().Lane))
+	}
 	if r.foreseer, err = newForeseer(r.Codec, r.Target, r.table, r.traits, r.Runtime.Now()); err != nil {
 		return nil, &handler.ConfigError{Err: err}
 	}

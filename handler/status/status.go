@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -136,6 +137,9 @@ func (s *Status) addState(state *offsets.State) {
 	s.Paused, s.Table, s.Format = state.Paused, state.Source.Target, state.Source.Format
 	for _, lane := range state.Lanes {
 		s.Topics = append(s.Topics, lane.Topics...)
+	}
+	if state.Repairing() {
+		s.Notes = append(s.Notes, fmt.Sprintf("%q is unfinished, so some rows may be there twice. If it is not running, run it again.", state.Repair().Lane))
 	}
 	slices.Sort(s.Topics)
 	s.Topics = slices.Compact(s.Topics)

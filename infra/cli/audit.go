@@ -18,6 +18,7 @@ import (
 func (s *session) auditCommand() *cobra.Command {
 	var from, to string
 	var partitions []string
+	var fix bool
 	cmd := &cobra.Command{
 		Use:   "audit",
 		Short: "Compare the table and the dead letters with Kafka, offset by offset",
@@ -25,11 +26,15 @@ func (s *session) auditCommand() *cobra.Command {
 each record is in the table once, or in the dead letters, or was skipped on
 purpose. List what is missing or repeated, and exit 3 on any difference.
 
-It writes nothing, and is safe while workers run. It needs the workers' settings,
-and says what it could not check. A TIME is RFC 3339, a date, epoch seconds or
-milliseconds, or a span back from now (36h, 7d).`,
+It is safe while workers run. It needs the workers' settings, and says what it
+could not check. A TIME is RFC 3339, a date, epoch seconds or milliseconds, or a
+span back from now (36h, 7d).
+
+It writes nothing without --fix. With that, it shows what it will do to the table
+and to each view's target, asks, and replaces the rows of the records that are
+missing or repeated. If it is stopped, run it again.`,
 		Example: `  sluice audit
-  sluice audit --from 24h
+  sluice audit --from 24h --fix
   sluice audit --from 2031-05-01 --to 2031-05-02 --partition orders/3 --json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -43,11 +48,17 @@ milliseconds, or a span back from now (36h, 7d).`,
 					Kafka: p.Kafka, Store: p.Store, Target: p.DB.Audited(), DeadLetters: p.DeadLetters,
 					Runtime: p.Runtime, Log: p.Log, Patience: p.Patience,
 				}
-				report, err := auditor.Run(cmd.Context(), request)
+				look := func() (audit.Report, error) { return auditor.Run(cmd.Context(), request) }
+				var report audit.Report
+				if fix {
+					report, err = s.fix(cmd.Context(), p, look)
+				} else {
+					report, err = look()
+				}
 				if err != nil {
 					return err
 				}
-				return s.reportAudit(&report)
+				return s.reportAudit(&report, fix)
 			})
 		},
 	}
@@ -55,6 +66,7 @@ milliseconds, or a span back from now (36h, 7d).`,
 	flags.StringVar(&from, "from", "earliest", "start at this `TIME`")
 	flags.StringVar(&to, "to", "latest", "end before this `TIME`")
 	flags.StringSliceVar(&partitions, "partition", nil, "check only this `TOPIC/NUMBER` (may be repeated)")
+	flags.BoolVar(&fix, "fix", false, "load the rows that are missing, and remove those that are there twice")
 	return cmd
 }
 
@@ -67,7 +79,7 @@ func auditRequest(from, to string, partitions []string, now time.Time) (request 
 	}
 	timed := request.From.Kind == handler.AtTime && request.To.Kind == handler.AtTime
 	if timed && !request.From.Time(now).Before(request.To.Time(now)) {
-		return request, usageError("--from %s is not before --to %s, so there would be nothing to check", from, to)
+		return request, usageError("--from %s is not before --to %s, so the range is empty", from, to)
 	}
 	for _, text := range partitions {
 		topic, number, _ := strings.Cut(text, "/")
@@ -80,12 +92,17 @@ func auditRequest(from, to string, partitions []string, now time.Time) (request 
 	return request, nil
 }
 
-func (s *session) reportAudit(report *audit.Report) error {
+func (s *session) reportAudit(report *audit.Report, fixed bool) error {
 	if err := s.report(report, func(p *page) { drawAudit(p, report) }); err != nil || !report.Differs() {
 		return err
 	}
-	return decideError{fmt.Errorf("%s differs from Kafka: %s missing, %s repeated, %s unexpected. Nothing was changed",
-		report.Table, count(report.Missing.Count, "record"), number(report.Repeated.Count), number(report.Unexpected.Count))}
+	next := "Nothing was changed. To mend what is missing or repeated, run: sluice audit --fix"
+	if fixed {
+		next = "That is what --fix could not mend. A reload removes the rows of records that give none now. " +
+			"Rows whose records Kafka cannot give back are yours to delete"
+	}
+	return decideError{fmt.Errorf("%s differs from Kafka: %s missing, %s repeated, %s unexpected. %s",
+		report.Table, count(report.Missing.Count, "record"), number(report.Repeated.Count), number(report.Unexpected.Count), next)}
 }
 
 func drawAudit(p *page, r *audit.Report) {

@@ -54,6 +54,7 @@ func (s *session) addCommands(root *cobra.Command) {
 		s.runCommand(),
 		s.backfillCommand(),
 		s.redriveCommand(),
+		s.reloadCommand(),
 	)
 	group("Set up",
 		s.previewCommand(),

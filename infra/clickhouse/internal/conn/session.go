@@ -52,6 +52,8 @@ type Query struct {
 	Settings, Forced settings.Set
 	// Long lifts the limit on the statement's time, but not on the server's silence.
 	Long bool
+	// Quiet lifts that too, for Exec. The server sends nothing while it waits for a mutation.
+	Quiet bool
 }
 
 var errRedial = errors.New("the connection was closed")
@@ -172,6 +174,10 @@ func (s *Session) context(ctx context.Context, q Query, timer *time.Timer) conte
 // Exec runs a statement that gives no rows. Its error is classified.
 func (s *Session) Exec(ctx context.Context, q Query) error {
 	return s.Peer.classify(ctx, s.Address, s.watch(ctx, s.Dialer.Timeout, func(ctx context.Context, timer *time.Timer) error {
+		if q.Quiet {
+			timer.Stop()
+			timer = time.NewTimer(0) // A packet of progress must not start the limit again.
+		}
 		return s.conn.Exec(s.context(ctx, q, timer), q.SQL)
 	}))
 }

@@ -35,9 +35,22 @@ type Setup struct {
 	Transform bool
 	// Replacing makes the target a ReplacingMergeTree.
 	Replacing bool
-	// Restarts says that the test calls Server.Restart.
+	// Restarts says that the test restarts, kills or restores the server.
 	Restarts bool
+	Logs     Logs
 }
+
+// Logs is what a worker may do with the server's logs.
+type Logs int
+
+// The rights to the logs.
+const (
+	// Flushed logs may be flushed and read, and Unflushed ones only read.
+	Flushed Logs = iota
+	Unflushed
+	// None are kept.
+	None
+)
 
 // Kind is what the server makes of a record.
 type Kind int
@@ -78,6 +91,13 @@ type Server interface {
 	Retype()
 	// Restart shuts the server down in order, and returns once it is back.
 	Restart()
+	// Kill is Restart with SIGKILL.
+	Kill()
+	// Do has an operator work on the target.
+	Do(Chore)
+	// Backup copies the target and the state. Restore puts them back: into the same tables, or into new ones.
+	Backup()
+	Restore(inPlace bool)
 	// Sleep lets time pass.
 	Sleep(time.Duration)
 }
@@ -86,7 +106,7 @@ type Server interface {
 // within a scheduler of its own.
 func Run(t *testing.T, with func(t *testing.T, setup Setup, body func(Server))) {
 	t.Helper()
-	for _, facts := range [][]fact{swapFacts(), tokenFacts(), fenceFacts(), evidenceFacts(), letterFacts()} {
+	for _, facts := range [][]fact{swapFacts(), tokenFacts(), fenceFacts(), evidenceFacts(), letterFacts(), receiptFacts(), choreFacts()} {
 		for _, f := range facts {
 			t.Run(f.name, func(t *testing.T) {
 				with(t, f.setup, func(server Server) {
@@ -113,6 +133,7 @@ type scene struct {
 	Ports
 	ctx       context.Context
 	described *handler.Table
+	other     handler.Witness
 }
 
 // patience is a deadline that no test reaches, even on a loaded machine.

@@ -33,8 +33,8 @@ type server struct {
 func newServer(t *testing.T, setup contract.Setup) *server {
 	t.Helper()
 	s := &server{t: t, setup: setup}
-	if setup.Restarts {
-		s.db = testbed.StartClickHouse(t, testbed.ClickHouseOptions{}).Database(t)
+	if setup.Restarts || setup.Logs != contract.Flushed {
+		s.db = testbed.StartClickHouse(t, ownOptions(setup)).Database(t)
 	} else {
 		s.db = testbed.SharedClickHouse(t).Database(t)
 	}
@@ -55,6 +55,9 @@ func (s *server) Context() context.Context { return s.t.Context() }
 
 func (s *server) Worker() contract.Ports {
 	cfg := clickhouse.Config{DSN: s.db.DSN() + "?dial_timeout=1m", Table: "events", Timeout: testbed.Patience}
+	if s.setup.Logs == contract.Unflushed {
+		cfg.User = "unflushing"
+	}
 	if s.setup.Transform {
 		cfg.Transform = fmt.Sprintf("SELECT * FROM input WHERE n != %d", contract.Filtered)
 	}

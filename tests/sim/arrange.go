@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"sluice/handler"
@@ -10,12 +11,16 @@ import (
 
 // arrange draws a run's table, settings, faults, records and commands. Each run
 // has only some kinds of fault, so that rare pairs of them meet often.
-func (w *world) arrange() {
+func (w *world) arrange(focus []string) {
 	c := w.clickhouse
 	c.layout = layout{
 		positions: w.chance(0.6), replacing: w.chance(0.1), view: w.chance(0.25), replicated: w.chance(0.3),
-		transform: w.chance(0.25), partLog: w.chance(0.6),
+		transform: w.chance(0.25), expires: w.chance(0.1),
+		logs:   [...]logAccess{noLogs, noLogs, partLogOnly, unflushedLogs, fullLogs, fullLogs}[w.rand.IntN(6)],
 		window: 48, lifetime: 30 * time.Second, tablePartitions: 1 + w.rand.Int64N(3),
+	}
+	if c.replicated {
+		c.replicas = 2 + w.rand.IntN(2)
 	}
 	for range 1 + w.rand.IntN(2) {
 		c.addServer()
@@ -31,22 +36,21 @@ func (w *world) arrange() {
 		w.options.BatchPartitionRecords = 2
 	}
 
-	share := 0.1 + 0.3*w.rand.Float64()
-	for f := range w.enabled {
-		w.enabled[f] = w.chance(share)
+	if w.chance(0.1) {
+		w.options.OnDoubt = handler.DoubtToken
 	}
-	w.enabled[crash] = w.enabled[crash] || w.chance(0.4)
-	// The key of a table that collapses rows decides which are the same.
-	w.enabled[changedKey] = w.enabled[changedKey] && !c.replacing
-	w.registry.inUse, w.registry.inline = w.enabled[registryDown], w.chance(0.3)
-	w.kafka.compacted = w.enabled[compaction]
-	w.faultsLeft, w.faultRate, w.limitStalls = 2+w.rand.IntN(7), 0.001+0.003*w.rand.Float64(), true
+	w.arrangeFaults(focus)
 
 	for range 2 + w.rand.IntN(2) {
 		w.errand(w.between(0, recordsEnd), w.burst)
 	}
 	w.burst()
 	liveAfter := w.arrangeCommands()
+	for f := crash; f < faultKinds; f++ {
+		if w.enabled[f] {
+			w.atSteps = append(w.atSteps, f)
+		}
+	}
 	for i := range 1 + w.rand.IntN(3) {
 		w.errand(liveAfter+w.between(0, time.Duration(i)*time.Second), func() {
 			w.supervise(fmt.Sprint("worker-", i), false, func(ctx context.Context, p *process) error {
@@ -55,6 +59,30 @@ func (w *world) arrange() {
 		})
 	}
 	w.tracef("table %+v, options %+v", c.layout, w.options)
+}
+
+// arrangeFaults draws the kinds of fault that the run has, of those that its table can meet.
+func (w *world) arrangeFaults(focus []string) {
+	c, on := w.clickhouse, &w.enabled
+	share := 0.05 + 0.25*w.rand.Float64()
+	if len(focus) > 0 {
+		share = 0.02
+	}
+	for f := range faultKinds {
+		on[f] = w.chance(share) || slices.Contains(focus, f.String())
+	}
+	on[crash] = on[crash] || w.chance(0.4)
+	// The key of a table that collapses rows decides which are the same, and a view would see each of them.
+	on[changedKey], on[addedView] = on[changedKey] && !c.replacing, on[addedView] && !c.replacing
+	on[cutOffReplica] = on[cutOffReplica] && c.replicated
+	on[powerCut] = on[powerCut] && !c.replicated && !c.expires
+	// Beside an older worker the promise is that release's, which leaves out chores and backups.
+	for f := takenBackup; f < faultKinds && on[olderWorker]; f++ {
+		on[f] = false
+	}
+	w.registry.inUse, w.registry.inline = on[registryDown], w.chance(0.3)
+	w.kafka.compacted = on[compaction]
+	w.faultsLeft, w.faultRate = 2+w.rand.IntN(7), 0.001+0.003*w.rand.Float64()
 }
 
 // burst produces a few records.
@@ -72,6 +100,9 @@ func (w *world) burst() {
 // arrangeCommands draws what people do beside the live workers, and returns when those start.
 func (w *world) arrangeCommands() time.Duration {
 	when := w.between(500*time.Millisecond, recordsEnd)
+	if w.enabled[takenBackup] {
+		return 0 // A restore would undo what they did.
+	}
 	switch w.rand.IntN(10) {
 	case 0:
 		// A live lane at latest and a backfill from earliest must meet with no gap

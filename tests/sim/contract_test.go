@@ -19,7 +19,8 @@ func TestTheFakeClickHouseKeepsTheContract(t *testing.T) {
 		w := newPlayer(t).newWorld(1, nil)
 		defer w.close()
 		w.clickhouse.layout = layout{
-			positions: true, partLog: true, view: setup.View, transform: setup.Transform, replacing: setup.Replacing,
+			positions: true, logs: [...]logAccess{contract.Flushed: fullLogs, contract.Unflushed: unflushedLogs, contract.None: noLogs}[setup.Logs],
+			view: setup.View, transform: setup.Transform, replacing: setup.Replacing,
 			window: contract.Window, tablePartitions: contract.TablePartitions,
 		}
 		w.clickhouse.addServer()
@@ -52,8 +53,10 @@ func (f fakeServer) Record(offset int64, what contract.Kind) coerce.Record {
 func (f fakeServer) Stored() [][]int64 {
 	stored := make([][]int64, len(f.servers[0].tables))
 	for i, t := range f.servers[0].tables {
-		for _, r := range t.rows {
-			stored[i] = append(stored[i], r.Offset)
+		for _, p := range t.parts {
+			for _, r := range p.rows {
+				stored[i] = append(stored[i], r.Offset)
+			}
 		}
 	}
 	return stored
@@ -66,7 +69,28 @@ func (f fakeServer) Entries() (ids []uint64) {
 	return ids
 }
 
-func (f fakeServer) Restart() {
-	f.restart(f.servers[0], true, time.Second)
+func (f fakeServer) Restart()             { f.bounce(true) }
+func (f fakeServer) Kill()                { f.bounce(false) }
+func (f fakeServer) Backup()              { f.takeBackup() }
+func (f fakeServer) Restore(inPlace bool) { f.restoreAll(inPlace) }
+
+func (f fakeServer) bounce(orderly bool) {
+	f.restart(f.servers[0], f.servers[0].nodes[0], orderly, time.Second)
 	f.sleep(time.Second)
+}
+
+func (f fakeServer) Do(chore contract.Chore) {
+	s := f.servers[0]
+	t := s.tables[0]
+	map[contract.Chore]func(){
+		contract.Refill:        func() { f.refill(t) },
+		contract.Swap:          func() { f.swap(s, t) },
+		contract.Reattach:      func() { f.reattach(t, 0) },
+		contract.DropPartition: func() { f.dropPartition(t, 0) },
+		contract.ResetWindow:   func() { f.resetWindow(t) },
+		contract.HiddenWriter:  func() { f.floodUnseen(s, t, contract.Window) },
+		contract.AddView:       f.addView,
+		contract.ChangeView:    f.changeView,
+		contract.AddColumn:     func() { f.addColumns(1) },
+	}[chore]()
 }

@@ -18,17 +18,23 @@ const (
 	lostReply
 	partialInsert
 	emptyToken
+	strandedPart
+	openQuorum
 	staleReplica
 	registryDown
+	slowCommit
 	lateRequest
 
 	crash
 	freeze
 	terminate
 	twoOwners
+	olderWorker
 	brokerDown
 	orderlyRestart
 	serverKill
+	powerCut
+	cutOffReplica
 	upgrade
 	eviction
 	compaction
@@ -38,15 +44,34 @@ const (
 	changedSetting
 	addedShard
 	addedPartition
+	takenBackup
+
+	// The rest are an operator's chores.
+	refilledTable
+	swappedTable
+	reattachedPartition
+	droppedPartition
+	resetWindow
+	hiddenWriter
+	addedView
+	changedView
+	droppedView
 
 	faultKinds
 )
 
 func (f fault) String() string {
-	return [...]string{
-		"lost request", "lost reply", "partial insert", "token without rows", "stale replica", "registry down", "late request",
-		"crash", "freeze", "SIGTERM", "two owners", "broker down", "orderly restart", "server kill", "upgrade", "evicted token",
-		"compaction", "retention", "added column", "changed key", "changed setting", "added shard", "added partition",
+	return [faultKinds]string{
+		lostRequest: "lost request", lostReply: "lost reply", partialInsert: "partial insert", emptyToken: "token without rows",
+		strandedPart: "unfetched part", openQuorum: "swap with an open quorum", staleReplica: "stale replica", registryDown: "registry down", slowCommit: "commit past the deadline",
+		lateRequest: "late request", crash: "crash", freeze: "freeze", terminate: "SIGTERM", twoOwners: "two owners",
+		olderWorker: "older worker's swap", brokerDown: "broker down", orderlyRestart: "orderly restart", serverKill: "server kill",
+		powerCut: "power cut", cutOffReplica: "replica cut off", upgrade: "upgrade", eviction: "evicted token", compaction: "compaction",
+		retention: "retention", addedColumn: "added column", changedKey: "changed key", changedSetting: "changed setting",
+		addedShard: "added shard", addedPartition: "added partition", takenBackup: "backup and restore",
+		refilledTable: "refilled table", swappedTable: "swapped table", reattachedPartition: "reattached partition",
+		droppedPartition: "dropped partition", resetWindow: "window reset", hiddenWriter: "hidden writer",
+		addedView: "added view", changedView: "changed view", droppedView: "dropped view",
 	}[f]
 }
 
@@ -62,10 +87,18 @@ const (
 
 // strikes decides whether a fault happens now.
 func (w *world) strikes(f fault, how tension) bool {
-	if !w.enabled[f] || w.faultsLeft == 0 || w.now >= faultsEnd || !w.chance(w.faultRate*float64(how)) {
+	return w.enabled[f] && w.stormy() && w.chance(w.faultRate*float64(how)) && w.count(f, how)
+}
+
+func (w *world) stormy() bool { return w.faultsLeft > 0 && w.now < faultsEnd }
+
+// count notes that a fault strikes, and reports false if it cannot now.
+func (w *world) count(f fault, how tension) bool {
+	if !w.possible(f) {
 		return false
 	}
-	if w.faultsLeft--; how >= tense {
+	w.faultsLeft--
+	if how >= tense {
 		w.shakenUntil = w.now + 2*deadline
 	}
 	w.outcome.Faults[f]++
@@ -73,17 +106,32 @@ func (w *world) strikes(f fault, how tension) bool {
 	return true
 }
 
+// possible reports whether the world is in a state that a fault can strike.
+func (w *world) possible(f fault) bool {
+	switch c := w.clickhouse; f {
+	case swappedTable, addedView:
+		return c.quiet()
+	case takenBackup:
+		return c.quiet() && len(c.own.writes) > 0 && w.outcome.Faults[f] == 0
+	case refilledTable, reattachedPartition, droppedPartition:
+		return c.settled()
+	case changedView, droppedView:
+		return c.hasViews()
+	case powerCut:
+		return c.noEvidence() == "" && !w.person.busy
+	default:
+		return true
+	}
+}
+
 // step is any point at which a process waits for a server.
 func (w *world) step(ctx context.Context, how tension) error {
-	p := w.running.proc
-	for f := crash; f < faultKinds && w.faultsLeft > 0 && w.now < faultsEnd; f++ {
+	if w.stormy() && w.chance(w.faultRate*float64(how)*float64(len(w.atSteps))) {
+		f := w.atSteps[w.rand.IntN(len(w.atSteps))]
 		// Most of these matter only to a batch whose worker has been interrupted.
-		weight := how
-		if f > freeze && w.now > w.shakenUntil {
-			weight /= 8
-		}
-		if w.strikes(f, weight) {
-			w.inflict(f, p)
+		apt := f <= freeze || w.now <= w.shakenUntil || w.chance(1.0/8)
+		if apt && w.count(f, how) {
+			w.inflict(f, w.running.proc)
 		}
 	}
 	w.sleep(w.between(100*time.Microsecond, 8*time.Millisecond))
@@ -93,19 +141,25 @@ func (w *world) step(ctx context.Context, how tension) error {
 func (w *world) inflict(f fault, p *process) {
 	c := w.clickhouse
 	s := c.servers[w.rand.IntN(len(c.servers))]
+	n, t := s.nodes[w.rand.IntN(len(s.nodes))], s.tables[w.rand.IntN(len(s.tables))]
 	down := w.between(100*time.Millisecond, 3*time.Second)
 	switch f {
 	case crash, freeze, terminate, twoOwners:
 		w.harm(f, p)
+	case olderWorker:
+		c.swapAsTheRelease()
 	case brokerDown:
 		w.kafka.downUntil = w.now + down
 	case orderlyRestart, serverKill:
-		c.restart(s, f == orderlyRestart, down)
+		c.restart(s, n, f == orderlyRestart, down)
+	case powerCut:
+		c.cutPower(s, down)
+	case cutOffReplica:
+		n.silentUntil = max(n.silentUntil, w.now+3*down)
 	case upgrade:
-		c.restart(s, true, down)
+		c.restart(s, n, true, down)
 		s.release++
 	case eviction:
-		t := s.tables[w.rand.IntN(len(s.tables))]
 		if c.replicated && w.chance(0.3) {
 			// One block, much later, is enough where tokens expire.
 			w.kafka.downUntil = w.now + c.lifetime + 2*time.Second
@@ -116,8 +170,7 @@ func (w *world) inflict(f fault, p *process) {
 	case compaction, retention:
 		w.shrink(f, w.kafka.logs[w.rand.IntN(len(w.kafka.logs))])
 	case addedColumn:
-		c.extraColumns++
-		c.version++
+		c.addColumns(1)
 	case changedKey:
 		c.partitioning++
 		c.version++
@@ -125,8 +178,34 @@ func (w *world) inflict(f fault, p *process) {
 		w.strict = !w.strict
 	case addedShard:
 		c.addServer()
-	default:
+	case addedPartition:
 		w.kafka.grow()
+	case takenBackup:
+		c.takeBackup()
+		w.errand(w.between(10*time.Millisecond, deadline), w.restore)
+	default:
+		c.chore(f, s, t)
+	}
+}
+
+// restore puts the backup back, once nobody is in the midst of a command.
+func (w *world) restore() {
+	if w.person.busy || !w.clickhouse.settled() {
+		w.errand(100*time.Millisecond, w.restore)
+		return
+	}
+	how := w.rand.IntN(3)
+	w.tracef("restore %s", [...]string{"the state alone", "in place", "into new tables"}[how])
+	if how == 0 {
+		w.clickhouse.restoreState()
+	} else {
+		w.clickhouse.restoreAll(how == 1)
+	}
+}
+
+func (w *world) killWorkers() {
+	for _, k := range w.workers {
+		w.harm(crash, k.proc)
 	}
 }
 

@@ -3,38 +3,50 @@ package sim
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"sluice/coerce"
+	"sluice/dedup"
 	"sluice/handler"
 )
 
-// openInsert is an INSERT that a server has open.
+// openInsert is an INSERT that a node has open.
 type openInsert struct {
 	handler.Try
-	server *server
-	// blocks is each table's count of blocks at the opening.
-	blocks []int
+	node *node
+	// committing says that its block has come, so that the deadline no longer ends it.
+	committing bool
+	// unseen says that a worker asked for the open inserts while its node was silent.
+	unseen bool
 }
 
 var errTimedOut = &handler.AwayError{Service: "clickhouse", Err: errors.New("the insert passed its deadline")}
 
-// fenced opens an insert, runs its check, and then lets the data arrive: at
-// once or, to a client that has given up, some time before the deadline.
-func (c *clickhouse) fenced(ctx context.Context, s *server, fence handler.Fence, arrive func(*openInsert) error) error {
-	o := &openInsert{Try: fence.Try, server: s}
-	for _, t := range s.tables {
-		o.blocks = append(o.blocks, t.blocks)
-	}
+// end takes an insert off the list, and reports whether it was there.
+func (c *clickhouse) end(o *openInsert) bool {
+	before := len(c.open)
+	c.open = slices.DeleteFunc(c.open, func(other *openInsert) bool { return other == o })
+	return len(c.open) < before
+}
+
+// fenced opens an insert, runs its check, and then lets the data arrive: at once or, to a client that has given up,
+// later. That is before the deadline, unless a replicated commit outlasts it.
+func (c *clickhouse) fenced(ctx context.Context, o *openInsert, fence handler.Fence, arrive func() error) error {
 	c.open = append(c.open, o)
-	end := func() bool {
-		before := len(c.open)
-		c.open = slices.DeleteFunc(c.open, func(other *openInsert) bool { return other == o })
-		return len(c.open) < before
+	c.after(fence.Deadline, func() {
+		if !o.committing {
+			c.end(o)
+		}
+	})
+	later := func(d time.Duration) error {
+		c.errand(d, func() {
+			if c.end(o) {
+				_ = arrive() // Nobody is left to hear.
+			}
+		})
+		return errServerAway
 	}
-	c.after(fence.Deadline, func() { end() })
 	err := c.step(ctx, tense)
 	if err == nil {
 		err = fence.Check(ctx)
@@ -44,22 +56,34 @@ func (c *clickhouse) fenced(ctx context.Context, s *server, fence handler.Fence,
 	}
 	switch {
 	case err != nil:
-		end()
+		c.end(o)
 		return err
-	case c.strikes(lateRequest, tense):
-		c.after(c.between(0, fence.Deadline), func() {
-			if end() {
-				_ = arrive(o) // Nobody is left to hear.
-			}
-		})
-		return errServerAway
-	case !end():
+	case c.strikes(lateRequest, crucial):
+		return later(c.between(0, fence.Deadline))
+	case c.replicated && c.strikes(slowCommit, crucial):
+		o.committing = true
+		return later(c.between(fence.Deadline, 4*fence.Deadline))
+	case !c.end(o):
 		return errTimedOut
 	}
-	if err := arrive(o); err != nil {
+	if err := arrive(); err != nil {
 		return err
 	}
-	return c.reply(ctx, tense)
+	return c.reply(ctx, crucial)
+}
+
+// rowsInsert is an open insert of rows. It keeps the tables that it found when it opened.
+type rowsInsert struct {
+	openInsert
+	server *server
+	tables []*table
+	id     queryID
+	token  string
+	// blocks holds the rows of each table partition.
+	blocks [maxTablePartitions][]storedRow
+	// remembered says, for each table and table partition, that the window had the token at the opening.
+	remembered [][maxTablePartitions]bool
+	receipt    dedup.Receipt
 }
 
 // Insert implements handler.Target.
@@ -68,95 +92,97 @@ func (c *clickhouse) Insert(ctx context.Context, in handler.Insert) (handler.Ack
 	if err := c.reach(ctx, tense, s); err != nil {
 		return handler.Ack{}, err
 	}
-	if in.Table.Placement != c.placement() {
+	n := c.serving(s)
+	switch {
+	case in.Table.Placement != c.placement():
 		return handler.Ack{}, handler.ErrTableChanged
+	case c.quorum() && !c.neverSyncs && !s.synced(n):
+		return handler.Ack{}, errServerAway
 	}
 	origins, refusal := c.compute(in.Block)
-	blocks := make([][]storedRow, c.tablePartitions)
-	for _, o := range origins {
-		tp := c.tablePartition(o)
-		blocks[tp] = append(blocks[tp], storedRow{o, in.Batch, tp})
+	o := &rowsInsert{
+		openInsert: openInsert{Try: in.Try, node: n}, server: s, tables: slices.Clone(s.tables), token: in.Token,
+		id: queryID{in.Try, in.Mark}, receipt: dedup.Receipt{Sent: in.Block.Rows(), Rows: len(origins), Steady: in.Steady},
+		remembered: make([][maxTablePartitions]bool, len(s.tables)),
 	}
-	ack := handler.Ack{Rows: len(origins)}
-	err := c.fenced(ctx, s, in.Fence, func(o *openInsert) error {
+	for _, origin := range origins {
+		tp := c.tablePartition(origin)
+		o.blocks[tp] = append(o.blocks[tp], storedRow{origin, in.Batch})
+	}
+	for i, t := range s.tables {
+		for tp := range c.tablePartitions {
+			o.remembered[i][tp] = t.remembers(in.Token, tp, s.release)
+		}
+	}
+	err := c.fenced(ctx, &o.openInsert, in.Fence, func() error {
 		if refusal != nil {
 			return refusal
 		}
-		return c.commit(o, in.Token, blocks, &ack)
+		return c.commit(o)
 	})
-	return ack, err
+	return handler.Ack{Rows: o.receipt.Rows, Blocks: o.receipt.Blocks, Duplicates: o.receipt.Duplicates}, err
 }
 
 func (c *clickhouse) tablePartition(o coerce.Origin) int64 {
 	return (o.Offset/(1+c.partitioning) + int64(o.Row) + c.partitioning) % c.tablePartitions
 }
 
-// commit writes one part for each table partition: in the target, then in the view's.
-func (c *clickhouse) commit(o *openInsert, token string, blocks [][]storedRow, ack *handler.Ack) error {
-	s := o.server
-	for i, t := range s.tables {
-		// The promise leaves out a request that stalls inside the server while a
-		// window goes by. The check has used up to one half, so the other is the limit.
-		if c.limitStalls && t.blocks-o.blocks[i]+len(blocks) >= c.window/2 {
-			return errTimedOut
-		}
-	}
-	for _, t := range s.tables {
-		for tp, rows := range blocks {
+// commit writes one part for each table partition: in the target, then in its views' targets. Only when all are
+// written does the query log get a receipt.
+func (c *clickhouse) commit(o *rowsInsert) error {
+	var made []*part
+	for i := range o.tables {
+		for tp, rows := range o.blocks {
 			if len(rows) == 0 {
 				continue
 			}
-			if c.strikes(partialInsert, crucial) {
-				return errServerAway
+			p, err := c.commitPart(o, i, int64(tp))
+			if err != nil {
+				return err
 			}
-			ack.Blocks++
-			if !c.admit(s, t, token, int64(tp)) {
-				ack.Duplicates++
+			if p == nil {
 				continue
 			}
-			if !c.replicated && c.strikes(emptyToken, crucial) {
-				c.restart(s, false, c.between(100*time.Millisecond, time.Second))
+			made = append(made, p)
+			if c.replicas > 1 && c.strikes(strandedPart, crucial) {
+				c.strand(o.server, o.node, made[len(made)-1:])
 				return errServerAway
 			}
-			c.count(t, int64(tp))
-			t.rows = append(t.rows, rows...)
-			if s.log = append(s.log, o.Try); c.chance(0.3) {
-				s.flushed = len(s.log)
-			}
 		}
+	}
+	o.node.queryLog.add(c.now, queryEntry{id: o.id, receipt: o.receipt})
+	c.tracef("%s commits %d parts of attempt %d, and finds %d duplicates", o.node.name, len(made), o.Attempt, o.receipt.Duplicates)
+	if c.replicas == 2 && len(made) > 0 && c.strikes(strandedPart, crucial) {
+		c.strand(o.server, o.node, made)
 	}
 	return nil
 }
 
-// admit records a token, and reports false if the table remembers it already.
-func (c *clickhouse) admit(s *server, t *table, token string, tablePartition int64) bool {
-	if slices.ContainsFunc(t.tokens, func(b blockToken) bool {
-		return b.token == token && b.tablePartition == tablePartition && b.release == s.release
-	}) {
-		return false
+// commitPart returns nil for a duplicate, which takes a block number all the same.
+func (c *clickhouse) commitPart(o *rowsInsert, table int, tablePartition int64) (*part, error) {
+	s, t, rows := o.server, o.tables[table], o.blocks[tablePartition]
+	if c.strikes(partialInsert, crucial) {
+		return nil, errServerAway
 	}
-	t.tokens = append(t.tokens, blockToken{token, tablePartition, s.release, c.now})
-	t.tokens = t.tokens[max(0, len(t.tokens)-c.window):]
-	for c.replicated && c.now-t.tokens[0].at > c.lifetime {
-		t.tokens = t.tokens[1:]
+	o.receipt.Blocks++
+	p := &part{number: c.number(t, tablePartition), tablePartition: tablePartition, token: o.token, rows: rows}
+	if t.remembers(o.token, tablePartition, s.release) {
+		o.receipt.Duplicates++
+		return nil, nil //nolint:nilnil // A duplicate is neither.
 	}
-	return true
-}
-
-// count gives out a block number.
-func (c *clickhouse) count(t *table, tablePartition int64) {
-	name := ""
-	if c.replicated {
-		name = fmt.Sprint(tablePartition)
+	// The promise leaves out a replay that is held up while its token leaves the window, and a commit that nobody could wait for.
+	if o.remembered[table][tablePartition] || o.unseen {
+		c.allow(rows, repeated)
 	}
-	t.counters[name]++
-	t.blocks++
-}
-
-// flood lets another writer put so many blocks into a table.
-func (c *clickhouse) flood(s *server, t *table, blocks int) {
-	for range blocks {
-		c.admit(s, t, fmt.Sprint("other-", t.blocks), 0)
-		c.count(t, 0)
+	c.remember(s, t, o.token, tablePartition)
+	if !c.replicated && c.strikes(emptyToken, crucial) {
+		if c.options.OnDoubt == handler.DoubtToken {
+			c.allow(rows, missing)
+		}
+		c.restart(s, o.node, false, c.between(100*time.Millisecond, time.Second))
+		return nil, errServerAway
 	}
+	t.parts = append(t.parts, p)
+	o.node.partLog.add(c.now, partEntry{id: o.id, table: t.name, number: p.number, tablePartition: tablePartition, slots: 1})
+	return p, nil
 }

@@ -14,6 +14,17 @@ type fate struct {
 	owed, spare int
 }
 
+func missing(f *fate) { f.excused = true }
+
+func repeated(f *fate) { f.spare, f.alsoLetter = f.spare+1, true }
+
+// allow changes the fate of some rows' records.
+func (w *world) allow(rows []storedRow, change func(*fate)) {
+	for _, r := range rows {
+		change(&w.kafka.record(r.Topic, r.Partition, r.Offset).fate)
+	}
+}
+
 func (w *world) each(ranges []offsets.Range, change func(*fate)) {
 	for _, r := range ranges {
 		for offset := r.Start; offset < r.End; offset++ {
@@ -42,7 +53,9 @@ func (w *world) audit() {
 			}
 		}
 	}
-	w.auditHistory(state)
+	if !c.stateAlone {
+		w.auditHistory(state)
+	}
 }
 
 // firstPlanned is the first offset that was ever planned of a partition.
@@ -62,12 +75,21 @@ func (w *world) firstPlanned(key offsets.Key) int64 {
 func (c *clickhouse) copies(index int) map[coerce.Origin]int {
 	copies := map[coerce.Origin]int{}
 	for _, s := range c.servers {
-		merged := map[storedRow]bool{}
-		for _, r := range s.tables[index].rows {
-			if r.batch = 0; !merged[r] {
-				copies[r.Origin]++
+		type key struct {
+			coerce.Origin
+			tablePartition int64
+		}
+		merged := map[key]bool{}
+		for _, p := range s.tables[index].parts {
+			for _, r := range p.rows {
+				at := key{r.Origin, p.tablePartition}
+				if !merged[at] {
+					copies[r.Origin]++
+				}
+				if c.replacing && index == 0 {
+					merged[at] = true
+				}
 			}
-			merged[r] = c.replacing && index == 0
 		}
 	}
 	return copies

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/dedup"
 	"sluice/handler"
 	"sluice/offsets"
 )
@@ -17,6 +18,9 @@ type ownTables struct {
 	tokens  []string
 	letters []handler.Letter
 	history []offsets.Entry
+	// made is when the tables were created, and restores counts the backups that were put back.
+	made     time.Duration
+	restores int
 }
 
 type write struct {
@@ -70,11 +74,37 @@ func (s *store) Swap(ctx context.Context, swap handler.Swap) error {
 		return err
 	}
 	if s.strikes(lateRequest, tense) {
-		s.after(s.between(0, 2*deadline), func() { s.guardAndWrite(swap) })
+		restores := s.own.restores
+		s.after(s.between(0, 2*deadline), func() {
+			if s.own.restores == restores {
+				s.guardAndWrite(swap)
+			}
+		})
 		return errServerAway
 	}
-	s.guardAndWrite(swap)
+	// A swap whose quorum stays open is rolled back unseen, or a reader writes a copy of it under another id.
+	switch open := s.replicas == 2 && s.strikes(openQuorum, tense); {
+	case !open:
+		s.guardAndWrite(swap)
+	case s.chance(0.5):
+		s.guardAndWrite(swap)
+		s.rewrite(s.state())
+	}
 	return s.reply(ctx, tense)
+}
+
+// rewrite swaps in a state that was read just now.
+func (c *clickhouse) rewrite(state *offsets.State) {
+	if state.Seq == 0 {
+		return
+	}
+	after := state.WriteID
+	state.Seq, state.WriteID = state.Seq+1, c.rand.Uint64()|1
+	rows, err := state.Encode()
+	if err != nil {
+		panic(err)
+	}
+	c.guardAndWrite(handler.Swap{After: after, Expires: c.time().Add(deadline), Token: dedup.SwapToken(pipelineName, after, state.Seq), Rows: rows})
 }
 
 // guardAndWrite runs a swap. Where the table is replicated, its guard may read a
@@ -86,7 +116,7 @@ func (c *clickhouse) guardAndWrite(swap handler.Swap) {
 			writes--
 		}
 	}
-	if _, top := offsets.Top(c.own.topAt(writes)); top != swap.After || !c.time().Before(swap.Expires) || c.now < c.servers[0].downUntil {
+	if _, top := offsets.Top(c.own.topAt(writes)); top != swap.After || !c.time().Before(swap.Expires) || c.serving(c.servers[0]) == nil {
 		return
 	}
 	if c.replicated {
@@ -108,13 +138,13 @@ func (d deadLetters) Write(ctx context.Context, fence handler.Fence, letters []h
 		return err
 	}
 	letters = slices.Clone(letters)
-	return d.fenced(ctx, d.servers[0], fence, func(*openInsert) error {
+	return d.fenced(ctx, &openInsert{Try: fence.Try, node: d.serving(d.servers[0])}, fence, func() error {
 		for _, l := range letters {
 			l.Record = l.Record.Clone()
 			i, found := slices.BinarySearchFunc(d.own.letters, l, compareLetters)
 			if !found {
 				d.own.letters = slices.Insert(d.own.letters, i, l)
-			} else if d.own.letters[i].LoadedBy == 0 || l.LoadedBy != 0 {
+			} else {
 				d.own.letters[i] = l
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"sluice/dedup"
 	"sluice/handler"
 	"sluice/offsets"
 )
@@ -54,6 +55,13 @@ func (w *world) resolve(ctx context.Context, p *handler.Pipeline) {
 		return
 	}
 	remedy := t.Remedies[w.rand.IntN(len(t.Remedies))]
+	if t.Kind == string(offsets.HaltStateLost) {
+		// Only the person knows whether the tables went back with the state.
+		remedy = handler.Replay
+		if w.clickhouse.stateAlone {
+			remedy = handler.FromCommits
+		}
+	}
 	var halted []offsets.Range
 	change, err := p.Resolve(ctx, handler.ResolveRequest{Remedy: remedy, Deadline: 2 * deadline}, func(handler.Change) error {
 		// The change names no ranges for a dead-lettering, so they are looked up.
@@ -70,31 +78,76 @@ func (w *world) resolve(ctx context.Context, p *handler.Pipeline) {
 		return // The trouble has gone by itself, and a page follows if it has not.
 	}
 	w.outcome.Halts[offsets.HaltKind(t.Kind)]++
-	w.each(change.Skipped, func(f *fate) { f.excused, f.spare = true, f.spare+1 })
-	w.each(change.Repeated, func(f *fate) { f.spare, f.alsoLetter = f.spare+1, true })
-	if remedy == handler.DeadLetter {
-		w.each(halted, func(f *fate) { f.spare, f.alsoLetter = f.spare+1, true })
+	if t.Kind == string(offsets.HaltStateLost) {
+		return
+	}
+	w.each(change.Skipped, missing)
+	w.each(change.Skipped, func(f *fate) { f.spare++ })
+	w.each(change.Repeated, repeated)
+	if remedy == handler.DeadLetter || remedy == handler.TrustToken {
+		w.each(halted, repeated)
+	}
+	if remedy == handler.Landed || remedy == handler.TrustToken {
+		w.each(halted, missing)
 	}
 }
 
-// explain checks that a halt has a cause among the faults. Crashes, freezes, lost
-// messages and rebalances are never one, and an orderly restart is one only on a
-// server that keeps no log of its parts.
+// explain checks that a halt has a cause among the faults. Crashes, freezes, lost messages and rebalances are never
+// one, and an orderly restart is one only on a server that keeps no log of its parts.
 func (w *world) explain(halt offsets.HaltKind, message string) {
 	var causes []fault
 	switch c := w.clickhouse; halt {
 	case offsets.HaltRetention:
 		causes = []fault{retention}
+	case offsets.HaltStateLost:
+		causes = []fault{takenBackup}
 	case offsets.HaltDoubt:
-		causes = []fault{emptyToken, serverKill, upgrade, eviction, changedKey, changedSetting}
-		if !c.partLog || w.outcome.Faults[compaction]+w.outcome.Faults[retention] > 0 {
+		causes = []fault{emptyToken, serverKill, powerCut, upgrade, eviction, changedKey, changedSetting}
+		for f := takenBackup; f < faultKinds; f++ {
+			causes = append(causes, f)
+		}
+		if c.logs == noLogs || w.struck(compaction, retention) {
 			causes = append(causes, orderlyRestart)
+		}
+		if c.replicated {
+			// A look at the rows needs every replica.
+			causes = append(causes, orderlyRestart, cutOffReplica, strandedPart)
 		}
 	default:
 	}
-	if !slices.ContainsFunc(causes, func(f fault) bool { return w.outcome.Faults[f] > 0 }) {
+	if !w.struck(causes...) {
 		w.violate("a %s halt has no cause: %s", halt, message)
 	}
+}
+
+func (w *world) struck(faults ...fault) bool {
+	return slices.ContainsFunc(faults, func(f fault) bool { return w.outcome.Faults[f] > 0 })
+}
+
+// checkNoReceipt holds that a batch whose receipts are in the query log never halts, unless it was restored from a
+// backup, or has lost rows.
+func (w *world) checkNoReceipt(halt *offsets.Halt) {
+	c := w.clickhouse
+	if halt.Batch == 0 || c.logs < unflushedLogs || w.struck(takenBackup, powerCut, droppedPartition) {
+		return
+	}
+	b := w.state().Batch(halt.Batch)
+	if b == nil || b.Attempt.Expected == nil || !slices.ContainsFunc(b.Attempt.Expected.Rows, func(n int) bool { return n > 0 }) {
+		return
+	}
+	for i, id := range b.Routing.Shards {
+		wanted := queryID{handler.Try{Batch: b.ID, Attempt: b.Attempt.Number}, dedup.ReceiptMark(b, id)}
+		// A replica's log cannot be read while it is silent.
+		hasReceipt := func(n *node) bool {
+			return (!c.replicated || n.silentUntil == 0) && slices.ContainsFunc(n.queryLog.entries, func(e timed[queryEntry]) bool {
+				return e.entry.id == wanted && e.entry.receipt.Duplicates == 0 && epoch().Add(e.at).Before(halt.Since)
+			})
+		}
+		if b.Attempt.Expected.Rows[i] > 0 && !slices.ContainsFunc(c.server(id).nodes, hasReceipt) {
+			return
+		}
+	}
+	w.violate("a batch with a receipt has HALTED: %s", halt.Message)
 }
 
 // reset moves one partition to any offset.
@@ -103,10 +156,12 @@ func (w *world) reset(ctx context.Context, p *handler.Pipeline) {
 	to := l.first + w.rand.Int64N(l.end()-l.first+1)
 	change, err := p.Reset(ctx, handler.ResetRequest{Offsets: map[offsets.Key]int64{l.key: to}}, agree)
 	w.tracef("reset to %d: %+v, %v", to, change, err)
-	if err == nil {
-		w.each(change.Skipped, func(f *fate) { f.excused = true })
-		w.each(change.Repeated, func(f *fate) { f.owed++ })
+	if err != nil {
+		w.tracef("resume, as a reset that fails may ask: %v", p.Resume(ctx))
+		return
 	}
+	w.each(change.Skipped, missing)
+	w.each(change.Repeated, func(f *fate) { f.owed++ })
 }
 
 // pauseAndResume checks that nothing is pending or planned while a pipeline is paused.

@@ -29,7 +29,7 @@ func newStory(t *testing.T) *story {
 	t.Parallel()
 	w := newPlayer(t).newWorld(1, nil)
 	t.Cleanup(w.close)
-	w.clickhouse.layout = layout{window: 48, lifetime: time.Hour, tablePartitions: 2, partLog: true}
+	w.clickhouse.layout = layout{window: 48, lifetime: time.Hour, tablePartitions: 2, logs: fullLogs}
 	w.clickhouse.addServer()
 	w.kafka.grow()
 	w.options.BatchRows, w.options.IdleExit = 100, 500*time.Millisecond
@@ -68,16 +68,16 @@ func (s *story) load() error { return s.begin(runWorker)() }
 
 // hook lets a test act around each insert.
 type hook struct {
-	handler.Target
+	*clickhouse
 	around func(insert func() (handler.Ack, error)) (handler.Ack, error)
 }
 
 func (h hook) Insert(ctx context.Context, in handler.Insert) (handler.Ack, error) {
-	return h.around(func() (handler.Ack, error) { return h.Target.Insert(ctx, in) })
+	return h.around(func() (handler.Ack, error) { return h.clickhouse.Insert(ctx, in) })
 }
 
 func (s *story) aroundInserts(around func(func() (handler.Ack, error)) (handler.Ack, error)) {
-	s.target = func(t handler.Target) handler.Target { return hook{t, around} }
+	s.target = func(handler.Target) handler.Target { return hook{s.clickhouse, around} }
 }
 
 // dieAtInsert runs a worker that dies at its first insert, before or after that lands.
@@ -151,7 +151,7 @@ func TestAnOrderlyRestartAfterALostReplyNeedsNoPerson(t *testing.T) {
 	s := newStory(t)
 	s.send(0, "ggbdgm")
 	s.dieAtInsert(true)
-	s.clickhouse.restart(s.clickhouse.servers[0], true, time.Second)
+	s.clickhouse.restart(s.clickhouse.servers[0], s.clickhouse.servers[0].nodes[0], true, time.Second)
 	s.loadsAll()
 }
 
@@ -162,11 +162,14 @@ func TestEachAnswerToADoubt(t *testing.T) {
 		loaded  int64
 	}{
 		handler.Replay:     {[]int64{0, 0, 1, 1, 2}, 0, 3},
+		handler.Landed:     {[]int64{0, 1, 2}, 0, 3},
+		handler.TrustToken: {[]int64{0, 0, 1, 1, 2}, 0, 3},
 		handler.SkipBatch:  {[]int64{0, 1, 2}, 0, 1},
 		handler.DeadLetter: {[]int64{0, 1, 2}, 2, 3},
 	} {
 		t.Run(string(remedy), func(t *testing.T) {
 			s := newStory(t)
+			s.clickhouse.logs = noLogs
 			s.send(0, "gg")
 			s.dieAtInsert(true)
 			s.send(0, "g")
@@ -183,7 +186,7 @@ func TestEachAnswerToADoubt(t *testing.T) {
 
 func TestOnDoubtReplayPrefersADuplicateToAStop(t *testing.T) {
 	s := newStory(t)
-	s.options.OnDoubt = handler.DoubtReplay
+	s.options.OnDoubt, s.clickhouse.logs = handler.DoubtReplay, noLogs
 	s.send(0, "gg")
 	s.dieAtInsert(true)
 	s.clickhouse.servers[0].release++
@@ -193,6 +196,7 @@ func TestOnDoubtReplayPrefersADuplicateToAStop(t *testing.T) {
 
 func TestPositionColumnsAddedLaterAreNoEvidence(t *testing.T) {
 	s := newStory(t)
+	s.clickhouse.logs = noLogs
 	s.send(0, "gg")
 	s.dieAtInsert(true)
 	s.clickhouse.positions = true

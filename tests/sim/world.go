@@ -55,12 +55,13 @@ type world struct {
 	strict     bool
 	onBadValue coerce.BadValueMode
 
-	enabled    [faultKinds]bool
+	enabled [faultKinds]bool
+	// atSteps lists those of the enabled faults that strike at any step.
+	atSteps    []fault
 	faultRate  float64
 	faultsLeft int
 	// shakenUntil is the end of the spell after a fault in the midst of a batch.
 	shakenUntil time.Duration
-	limitStalls bool
 
 	workers []*worker
 	person  person
@@ -87,7 +88,12 @@ func (p *Player) newWorld(seed uint64, trace io.Writer) *world {
 }
 
 // Player plays runs, one after another. Its zero value is ready.
-type Player struct{ idle coroutines }
+type Player struct {
+	// Focus names faults that every run has, and few others. It finds sooner what only they bring about.
+	Focus []string
+
+	idle coroutines
+}
 
 // Close frees what the player keeps between runs.
 func (p *Player) Close() { p.idle.close() }
@@ -102,7 +108,7 @@ func (p *Player) Run(seed uint64, trace io.Writer) (outcome Outcome) {
 			outcome = w.outcome
 		}
 	}()
-	w.arrange()
+	w.arrange(p.Focus)
 	w.play()
 	w.outcome.Digest = w.rand.Uint64() ^ uint64(w.now) ^ w.issued
 	return w.outcome
@@ -225,8 +231,9 @@ func (w *world) supervise(name string, finite bool, main func(context.Context, *
 // judgeExit calls a person for a halt. No other failure has a cause in a run, but
 // for a stop in the midst of an outage.
 func (w *world) judgeExit(ctx context.Context, err error) {
-	switch _, halted := errors.AsType[*offsets.Halt](err); {
+	switch halt, halted := errors.AsType[*offsets.Halt](err); {
 	case halted:
+		w.checkNoReceipt(halt)
 		w.person.call(w)
 	case err == nil, ctx.Err() != nil, errors.Is(err, handler.ErrRestart), errors.Is(err, context.Canceled):
 	default:

@@ -27,6 +27,7 @@ func main() {
 	threads := flag.Int("threads", runtime.GOMAXPROCS(0), "how many runs to play at a time")
 	most := flag.Int("failures", 10, "stop after so many runs with violations")
 	trace := flag.Bool("trace", false, "tell each run on standard output")
+	focus := flag.String("focus", "", "faults that every run has, by name, with commas between")
 	flag.Parse()
 	// A run keeps little, so with the default the collector would run all the time.
 	debug.SetGCPercent(800)
@@ -41,7 +42,7 @@ func main() {
 	var group sync.WaitGroup
 	for range *threads {
 		group.Go(func() {
-			var player sim.Player
+			player := sim.Player{Focus: strings.FieldsFunc(*focus, func(r rune) bool { return r == ',' })}
 			defer player.Close()
 			for n := taken.Add(1); n <= *runs; n = taken.Add(1) {
 				seed := *first + n - 1

@@ -85,7 +85,10 @@ func (c *Case) receipt(i int, expected *offsets.Expected, risk *string) (*Receip
 	case plain >= 0:
 	case c.Batch.Attempt.Send == offsets.SendMissing:
 		return nil, c.inDoubt("the server holds the token of rows that the table lacks")
-	case !restarted || committed:
+	case committed:
+	case !restarted:
+		// Only a state that was restored sends a token for the first time twice.
+		return nil, c.inDoubt("the server already held its token, from a try that the state does not know of")
 	case c.TrustsRestarts && c.noEvidence() != "" && !c.Idempotent:
 		*risk = emptyToken
 	default:

@@ -32,6 +32,9 @@ func (s *settler) rebuild(ctx context.Context, w *work) error {
 	if err := s.reread(ctx, w); err != nil {
 		return err
 	}
+	if int64(len(w.records)) != w.batch.Records && !w.Searched {
+		w.Refusal = "" // What the server refused may be gone.
+	}
 	began := s.Runtime.Now()
 	rejected, found := map[recordID]coerce.Reject{}, map[recordID]bool{}
 	err := s.eachLetter(ctx, &w.batch, func(l Letter) {

@@ -18,17 +18,13 @@ func (s *State) Beyond(commits map[Key]int64) []Range {
 	return passed
 }
 
-// CatchUp takes what is Beyond the commits as loaded, with each batch that began there.
+// CatchUp takes what is Beyond the commits as loaded. A pending batch loses only
+// that share: one partition's commit may have passed it by a person's skip.
 func (s *State) CatchUp(commits map[Key]int64) {
 	for _, r := range s.Beyond(commits) {
-		if b := s.Holder(Live, r.Key); b != nil {
-			s.pass(b)
-		}
+		s.GiveUp(Live, r)
 		p := s.Partition(r.Key)
 		p.Loaded = p.Loaded.With(r.Interval)
-		if c := p.Cursors[Live]; c.Next() < r.End {
-			p.setCursor(Live, c.Past(Part{Range: r, Epoch: NoEpoch}))
-		}
 	}
 }
 

@@ -52,8 +52,13 @@ type node struct {
 	below map[string]*node
 	// folded is below by lower-case names, and nil for a name that several share.
 	folded map[string]*node
-	// children are the next level, in a fixed order.
-	children []child
+	// longest is the length of the longest of those names.
+	longest int
+	// children are the next level, in a fixed order, and named counts those that are
+	// no index. Place is the node's own among its parent's.
+	children     []child
+	named, place int
+	parent       *node
 	// ignored says that a field here is for an excluded column.
 	ignored bool
 	// exploded says that an array here stands for each of its elements in turn.
@@ -77,8 +82,11 @@ func (n *node) reach(path []string, array bool) *node {
 		parent := trail[depth]
 		next := parent.below[name]
 		if next == nil {
-			next = &node{path: parent.path + name + "."}
+			next = &node{path: parent.path + name + ".", parent: parent, place: len(parent.children)}
 			index, err := strconv.Atoi(name)
+			if err != nil {
+				parent.named++
+			}
 			parent.children = append(parent.children, child{next, name, index, err == nil})
 			for from, above := range trail {
 				above.link(strings.Join(path[from:depth+1], "."), next)
@@ -94,7 +102,7 @@ func (n *node) link(name string, to *node) {
 	if n.below == nil {
 		n.below, n.folded = map[string]*node{}, map[string]*node{}
 	}
-	n.below[name] = to
+	n.below[name], n.longest = to, max(n.longest, len(name))
 	lower := strings.ToLower(name)
 	if _, shared := n.folded[lower]; shared {
 		to = nil
@@ -115,6 +123,11 @@ const (
 
 // find returns the node that a member's name leads to, or nil.
 func (n *node) find(name string) (*node, rank) {
+	// A schema may give a huge name to a million values. No letter is over three
+	// times as long in one case as in another.
+	if len(name) > 3*n.longest {
+		return nil, byCase
+	}
 	if next := n.below[name]; next != nil {
 		return next, byName
 	}

@@ -52,6 +52,8 @@ type worker struct {
 	// plain is the record with its value decompressed.
 	plain     Record
 	inherited []inherited
+	gathered  []value.List
+	sorted    [][]lead
 
 	// schemas are those of the batch, and routes those of the row in hand.
 	schemas    []schemaUse
@@ -176,9 +178,12 @@ func (w *worker) size() int {
 
 // trim gives back the memory that reading a huge message took.
 func (w *worker) trim() {
+	if w.writer.arena.Large() {
+		w.gathered, w.sorted, w.names = nil, nil, intern.Table{}
+	}
 	w.writer.trim()
 	w.recordKey.writer.trim()
-	w.names, w.plain = intern.Table{}, Record{}
+	w.plain = Record{}
 	w.context.Trim()
 	if cap(w.room)+cap(w.innerRoom) > keptRoom {
 		w.room, w.innerRoom, w.scanner = nil, nil, scan.Scanner{Arena: &w.writer.arena}

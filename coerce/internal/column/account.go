@@ -83,6 +83,7 @@ const keptScratch = 256 << 10
 
 // Trim gives back the memory that a huge value took.
 func (c *Context) Trim() {
+	c.Fault = Fault{}
 	if cap(c.scratch) > keptScratch {
 		c.scratch = nil
 	}

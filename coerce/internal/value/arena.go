@@ -166,10 +166,17 @@ func (a *Arena) Rewind(m Mark) {
 	a.free, a.next, a.handed, a.bytes, a.text = m.free, m.next, m.handed, a.bytes[:min(m.bytes, len(a.bytes))], m.text
 }
 
+// Large says that a huge row has made the arena grow.
+func (a *Arena) Large() bool { return len(a.chunks) > keptChunks || cap(a.bytes) > keptBytes }
+
 // Trim is Reset, and gives back the memory that a huge row took.
 func (a *Arena) Trim() {
 	a.Reset()
-	if len(a.chunks) > keptChunks || cap(a.bytes) > keptBytes {
+	if a.Large() {
+		// A stray pointer to one value must not keep all that it is linked to.
+		for _, chunk := range a.chunks {
+			clear(chunk)
+		}
 		a.chunks, a.bytes = nil, nil
 	}
 }

@@ -213,6 +213,7 @@ func FuzzAgainstLibrary(f *testing.F) {
 // FuzzAnySchema wants no crash, and the same result twice, from any schema and message.
 func FuzzAnySchema(f *testing.F) {
 	f.Add(node, sample())
+	f.Add(`{"type":"record","name":"R","fields":[{"name":"v","aliases":["was"],"default":{"k":["ÿ"]},"type":["null","R",{"type":"map","values":{"type":"array","items":"bytes"}}]}]}`, wire(1, 1, 0))
 	for _, name := range []string{"decimal", "big-decimal", "uuid", "duration"} {
 		f.Add(record(`[{"type":"fixed","name":"F","size":12,"scale":3,"logicalType":"`+name+`"},`+logical("bytes", name)+`]`), wire(1, "\x02\x01\x02"))
 	}
@@ -222,7 +223,8 @@ func FuzzAnySchema(f *testing.F) {
 		if err != nil {
 			return
 		}
-		tb := formattest.New(t, format, coerce.Options{}, "v", "value", "kids")
+		tb := formattest.New(t, format, coerce.Options{}, "v", "value", "kids", "v.F", "v.R.v", "was Tuple(v Array(String), n Int64)", "e UInt8")
 		require.Equal(t, tb.Text(t, message), tb.Text(t, slices.Clone(message)))
+		new(coerce.SchemaWatch).Review(tb.Builder.Result())
 	})
 }

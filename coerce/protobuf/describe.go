@@ -32,7 +32,7 @@ func (m *message) describe() *declared.Type {
 		case f.repeated:
 			t = &declared.Type{Kind: declared.Array, Items: t}
 		default:
-			t.Nullable = t.Nullable || f.nullable
+			t.Nullable = t.Nullable || (f.nullable && !f.required)
 		}
 		m.typ.Fields[i] = declared.Field{Name: f.name, Type: t, Number: int(d.Number()), Default: f.explicitDefault(d)}
 		if oneof := d.ContainingOneof(); oneof != nil && !oneof.IsSynthetic() {

@@ -48,7 +48,7 @@ func (d *Decoder[T]) Decode(record *coerce.Record, w *coerce.Writer) error {
 // DecodeKey implements coerce.KeyDecoder.
 func (d *Decoder[T]) DecodeKey(record *coerce.Record, w *coerce.Writer) error {
 	var framed Framed
-	if !d.cache.dialect.find(record.Key, record.Headers, keySide, &framed) || (framed.ID.Number == 0 && !framed.ID.IsGUID) {
+	if !d.cache.dialect.find(record.Key, record.Headers, keySide, &framed) || framed.ID.isZero() {
 		return nil
 	}
 	err := d.use(&framed, record, keySide, w)

@@ -35,6 +35,9 @@ func (id ID) String() string {
 	return fmt.Sprintf("%x-%x-%x-%x-%x", g[:4], g[4:6], g[6:8], g[8:10], g[10:])
 }
 
+// isZero says that no registry has given the id. A key that starts so is a number.
+func (id ID) isZero() bool { return id.Number == 0 && !id.IsGUID }
+
 // CutID reads the id at the start of b, and returns what follows it.
 func CutID(b []byte) (id ID, rest []byte, found bool) {
 	switch {

@@ -61,7 +61,7 @@ func (d *jsonDecoder) Decode(record *coerce.Record, w *coerce.Writer) error {
 // DecodeKey implements coerce.KeyDecoder.
 func (d *jsonDecoder) DecodeKey(record *coerce.Record, w *coerce.Writer) error {
 	var framed Framed
-	if !d.dialect.find(record.Key, nil, keySide, &framed) {
+	if !d.dialect.find(record.Key, nil, keySide, &framed) || framed.ID.isZero() {
 		return nil
 	}
 	if err := d.open(&framed, w); err != nil || !json.Valid(framed.Body) {

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"sluice/coerce"
+	"sluice/coerce/internal/declared"
+	"sluice/coerce/internal/value"
 )
 
 // Null stands for NULL in a row's text.
@@ -18,18 +20,24 @@ type Table struct {
 	names   []string
 }
 
-// New returns a table of these columns.
+// New returns a table of these columns. One whose name has a type after a space
+// is filled, but is not shown in a row.
 func New(t testing.TB, format coerce.Format, options coerce.Options, names ...string) *Table {
 	t.Helper()
 	codec, err := coerce.NewCodec(format, options)
 	check(t, err)
 	var columns []coerce.Column
+	var shown []string
 	for _, name := range names {
-		columns = append(columns, coerce.Column{Name: name, Type: "Nullable(String)", Zone: "UTC"})
+		name, typ, typed := strings.Cut(name, " ")
+		if !typed {
+			typ, shown = "Nullable(String)", append(shown, name)
+		}
+		columns = append(columns, coerce.Column{Name: name, Type: typ, Zone: "UTC"})
 	}
 	builder, err := codec.NewBuilder(columns)
 	check(t, err)
-	return &Table{builder, names}
+	return &Table{builder, shown}
 }
 
 // Decode returns one record's rows, or its reject.
@@ -83,6 +91,21 @@ func (tb *Table) Allocations(t testing.TB, message []byte) float64 {
 			t.Fatal("the message gave no row")
 		}
 	})
+}
+
+// Spell gives a field's declared type, with ? for one that may be null, and its default.
+func Spell(f declared.Field) string {
+	text := f.Type.String()
+	if f.Type.Nullable {
+		text += "?"
+	}
+	if f.Type.Items != nil {
+		text += " of " + Spell(declared.Field{Type: f.Type.Items})
+	}
+	if f.Default != nil {
+		text += " = " + value.Describe(f.Default)
+	}
+	return text
 }
 
 func check(t testing.TB, err error) {

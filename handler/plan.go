@@ -110,8 +110,10 @@ func (p *planner) judge(state *offsets.State, d *intake.Draft) *offsets.Halt {
 	if lane == nil || p.lane == offsets.Redrive {
 		return nil
 	}
-	if len(rejects) > 0 && p.Codec.OnBadValue() == coerce.OnBadHalt {
-		return p.target.badValue(rejects[0])
+	for _, r := range rejects {
+		if p.Codec.Halts(r.Column) {
+			return p.target.badValue(r)
+		}
 	}
 	run, least := lane.Run, int64(p.Options.RejectRun)
 	tooMany := func() bool {

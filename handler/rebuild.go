@@ -80,7 +80,8 @@ func (w *work) take(result *coerce.Result) error {
 		return fmt.Errorf("routing %s: %w", b, err)
 	}
 	expected := &offsets.Expected{Rows: make([]int, len(rows)), Counts: offsets.Counts{
-		Records: b.Records, Bytes: b.Bytes, Rows: int64(result.Block.Rows()), Rejected: int64(len(result.Rejects)), Empty: int64(result.Empty),
+		Records: b.Records, Bytes: b.Bytes, Rows: int64(result.Block.Rows()), Rejected: int64(len(result.Rejects)),
+		Empty: int64(result.Empty - len(result.Filtered)), Filtered: int64(len(result.Filtered)),
 	}}
 	if w.records != nil {
 		expected.Counts.Records = int64(len(w.records))

@@ -39,7 +39,7 @@ func (s *settler) findRefused(ctx context.Context, w *work, shards []int) error 
 				"landed in part. Mend the cause and start again. For other choices, run: sluice resolve", &w.batch, w.Refusal)})
 	}
 	result := search.without()
-	if s.Codec.OnBadValue() == coerce.OnBadHalt && w.batch.Lane != offsets.Redrive {
+	if s.Codec.Halts("") && w.batch.Lane != offsets.Redrive {
 		return s.halt(ctx, w, s.target.badValue(result.Rejects[len(w.result.Rejects)]))
 	}
 	w.Searched = err != nil

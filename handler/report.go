@@ -24,6 +24,7 @@ func (s *settler) finish(w *work, step dedup.Step) {
 	}
 	if result := w.result; result != nil {
 		s.describeResult(report, result)
+		s.values.describe(report, result, s.Log)
 	}
 	s.register.Carry(report.Entry, func() { s.finished(report) })
 }
@@ -61,10 +62,6 @@ func (s *settler) describeResult(report *BatchReport, result *coerce.Result) {
 func (s *settler) finished(report *BatchReport) {
 	s.Observer.Finished(*report)
 	s.loaded = s.loaded.Plus(report.Counts)
-	if report.UnknownFields > 0 && s.warnedOf != s.target.table {
-		s.warnedOf = s.target.table
-		s.Log.Warn("some fields match no column, and are not loaded. To see which, run: sluice preview", "fields", report.UnknownFields)
-	}
 	s.Log.Debug("finished a batch", "batch", report.ID, "ranges", offsets.Describe(report.Ranges),
 		"records", report.Counts.Records, "rows", report.Counts.Rows, "rejected", report.Counts.Rejected)
 }

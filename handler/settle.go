@@ -23,8 +23,7 @@ type settler struct {
 	known map[offsets.BatchID]*work
 	// loaded sums the batches that this worker has finished.
 	loaded offsets.Counts
-	// warnedOf is the table for which unknown fields were last reported.
-	warnedOf *Table
+	values valueLog
 }
 
 // work is what a worker knows of one pending batch.

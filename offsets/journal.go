@@ -41,7 +41,8 @@ type Entry struct {
 type Counts struct {
 	Records int64 `json:"records,omitempty"`
 	Bytes   int64 `json:"bytes,omitempty"`
-	// Rows were written, and Filtered rows were dropped by the transform.
+	// Rows were written, and Filtered counts the rows that the transform dropped and the
+	// messages that were not chosen.
 	Rows     int64 `json:"rows,omitempty"`
 	Filtered int64 `json:"filtered,omitempty"`
 	// Rejected and Empty count records, not rows.

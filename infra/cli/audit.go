@@ -116,7 +116,7 @@ func drawAudit(p *page, r *audit.Report) {
 	}
 	tally("in the table, once", r.InTable)
 	tally("in the dead letters", r.DeadLettered)
-	tally("filtered by the transform", r.Filtered)
+	tally("filtered by SLUICE_MATCH or the transform", r.Filtered)
 	tally("tombstones and empty messages", r.Empty)
 	tally("unverified", r.Unverified)
 	tally("in the table, and since compacted away in Kafka", r.Compacted)

@@ -5,7 +5,6 @@ package kafka
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -29,12 +28,13 @@ var expanding = map[string]struct {
 	"records": {150_000, testbed.Record{Value: []byte("x")}},
 }
 
+// produceCopies gives nine tenths to the first partition, and the rest to the second.
 func produceCopies(t testing.TB, k *testbed.Kafka, topic *testbed.Topic, codec kgo.CompressionCodec, record testbed.Record, count int) {
 	client := k.Client(t, kgo.DefaultProduceTopic(topic.Name), kgo.ProducerBatchCompression(codec))
 	records := make([]*testbed.Record, count)
 	for i := range records {
 		r := record
-		r.Partition = int32(i % topic.Partitions)
+		r.Partition = int32(i % 10 / 9)
 		records[i] = &r
 	}
 	require.NoError(t, client.ProduceSync(t.Context(), records...).FirstErr())
@@ -93,7 +93,7 @@ func TestAReplyIsUnpackedOnlyAsFarAsThereIsRoom(t *testing.T) {
 				for take() > 0 {
 					continue
 				}
-				return slices.Min(next) == int64(want.count/2)
+				return next[0]+next[1] == int64(want.count)
 			})
 		})
 	}
@@ -109,7 +109,7 @@ func BenchmarkExpand(b *testing.B) {
 			b.Run(fmt.Sprint(what, "-", name), func(b *testing.B) {
 				const times = 16
 				k := testbed.SharedKafka(b)
-				topic := k.Topic(b, 4)
+				topic := k.Topic(b, 2)
 				for range times {
 					produceCopies(b, k, topic, codec, c.record, c.count)
 				}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -24,10 +25,15 @@ const (
 // session timeouts from one second.
 type Kafka struct {
 	server
-	// Addr is a PLAINTEXT listener.
+	// Addr is a PLAINTEXT listener or, for several brokers, a comma-separated list.
 	Addr string
 	// Listeners are the addresses of KafkaOptions.Listeners, by name.
 	Listeners map[string]string
+	// Brokers is empty but for StartBrokers.
+	Brokers []*Broker
+
+	// clusterID is set for a node that is one of several.
+	clusterID string
 }
 
 // KafkaOptions set up a broker of a test's own.
@@ -111,7 +117,7 @@ func (k *Kafka) Fake() *kfake.Cluster {
 }
 
 func (k *Kafka) ping() error {
-	client, err := kgo.NewClient(kgo.SeedBrokers(k.Addr), kgo.RequestRetries(0))
+	client, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(k.Addr, ",")...), kgo.RequestRetries(0))
 	if err != nil {
 		return err
 	}
@@ -129,7 +135,7 @@ func (k *Kafka) ping() error {
 func (k *Kafka) Client(t TB, options ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(k.Addr),
+		kgo.SeedBrokers(strings.Split(k.Addr, ",")...),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.MetadataMinAge(50 * time.Millisecond),
 		kgo.UnknownTopicRetries(-1),

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/moby/moby/api/types/container"
 	"github.com/testcontainers/testcontainers-go"
 	"github.com/twmb/franz-go/pkg/kfake"
 )
@@ -95,14 +96,21 @@ func (k *Kafka) useContainer(options KafkaOptions) error {
 	}
 	image := "apache/kafka:" + kafkaVersion
 	k.Way = "the image " + image
-	k.runner = newContainerRunner(testcontainers.ContainerRequest{
+	request := testcontainers.ContainerRequest{
 		Image:      image,
 		Entrypoint: []string{"sh", "-c"},
 		Cmd: []string{fmt.Sprintf("/opt/kafka/bin/kafka-storage.sh format --ignore-formatted -t %s -c %s && "+
-			"exec /opt/kafka/bin/kafka-server-start.sh %[2]s", clusterID(), path)},
+			"exec /opt/kafka/bin/kafka-server-start.sh %[2]s", cmp.Or(k.clusterID, clusterID()), path)},
 		Env:   map[string]string{"KAFKA_OPTS": strings.Join(options.JVMFlags, " ")},
 		Files: files,
-	}, slices.Collect(maps.Values(k.Listeners))...)
+	}
+	if k.clusterID == "" {
+		k.runner = newContainerRunner(request, slices.Collect(maps.Values(k.Listeners))...)
+		return err
+	}
+	// The nodes of a cluster reach each other through proxies on the host's loopback.
+	request.HostConfigModifier = func(host *container.HostConfig) { host.NetworkMode = "host" }
+	k.runner = &containerRunner{request: request}
 	return err
 }
 
@@ -138,7 +146,7 @@ func (k *Kafka) useJava(options KafkaOptions) error {
 	k.runner = &localRunner{command: func() *exec.Cmd {
 		return exec.Command("java", slices.Concat(java, []string{"kafka.Kafka", properties})...)
 	}}
-	return runTool(k.dir, "java", slices.Concat(java, []string{"kafka.tools.StorageTool", "format", "-t", clusterID(), "-c", properties})...)
+	return runTool(k.dir, "java", slices.Concat(java, []string{"kafka.tools.StorageTool", "format", "-t", cmp.Or(k.clusterID, clusterID()), "-c", properties})...)
 }
 
 func (k *Kafka) useFake(options []kfake.Opt) error {

@@ -75,7 +75,7 @@ func (p *Topic) connect(t TB) {
 func (p *Topic) create(t TB) {
 	t.Helper()
 	p.connect(t)
-	_, err := p.admin().CreateTopic(context.Background(), int32(p.Partitions), 1, p.configs, p.Name)
+	_, err := p.admin().CreateTopic(context.Background(), int32(p.Partitions), int16(min(3, max(1, len(p.kafka.Brokers)))), p.configs, p.Name)
 	must(t, "creating topic "+p.Name, err)
 	p.Ends(t)
 }

@@ -21,7 +21,8 @@ type Kafka interface {
 	// Bounds returns, for each partition, its first offset and its last stable one.
 	Bounds(ctx context.Context, keys []offsets.Key) (map[offsets.Key]offsets.Interval, error)
 	// OffsetsAt returns, for each partition, the first offset whose timestamp is
-	// at or after t, or the last stable offset where that is lower or there is none.
+	// at or after t, or the end of the log where there is none. Either may lie past
+	// the last stable offset, since an open transaction's records count.
 	OffsetsAt(ctx context.Context, keys []offsets.Key, t time.Time) (map[offsets.Key]int64, error)
 	// Group describes a group without joining it. An unknown group is empty.
 	Group(ctx context.Context, name string, keys []offsets.Key) (Group, error)
@@ -34,6 +35,17 @@ type Kafka interface {
 	Read(ctx context.Context, ranges []offsets.Range, each func([]coerce.Record) error) error
 	// Join starts to join a group. It does not wait for the brokers.
 	Join(group string, topics []string) (Consumer, error)
+}
+
+// Epochs is a Kafka that can tell whether a log was cut. Each change of a partition's
+// leader begins a new leader epoch. Without this port, only a log that is too short shows a cut.
+type Epochs interface {
+	// Heads returns where each log ends, open transactions included, and its leader's epoch.
+	Heads(ctx context.Context, keys []offsets.Key) (map[offsets.Key]offsets.Mark, error)
+	// EpochEnds returns, for each partition, the latest epoch in its log that is not past
+	// the given one, and where that ends. The epoch is offsets.NoEpoch if the leader's
+	// own is earlier. A partition whose broker cannot say is left out.
+	EpochEnds(ctx context.Context, epochs map[offsets.Key]int32) (map[offsets.Key]offsets.Mark, error)
 }
 
 // Cluster is what the brokers say of themselves and some topics.
@@ -144,7 +156,7 @@ type Polled struct {
 	Gone []GoneError
 }
 
-// Run is consecutive records of one partition.
+// Run is consecutive records of one partition and one leader epoch.
 type Run struct {
 	// Position is the place after the run: past its last record or, at the end
 	// of the partition, past markers and aborted records. Records may be empty.

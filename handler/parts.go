@@ -60,7 +60,8 @@ func (p *Pipeline) newParts(lane string) parts {
 		Append:   func(ctx context.Context, entries []offsets.Entry) error { return p.History.Append(ctx, entries) },
 		Conflict: func() { p.Observer.Conflict() },
 	}
-	table, source := &target{env: e}, &topics{e}
+	table, source := &target{env: e}, &topics{env: e}
+	e.register.Complete = source.vouchNew
 	pending := &settler{env: e, target: table, topics: source, known: map[offsets.BatchID]*work{}}
 	return parts{e, table, source, &startup{e, table, source}, pending, &planner{e, table, source, pending}}
 }

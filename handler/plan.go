@@ -52,7 +52,7 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 	// Both checks come after the reading. Only then do they show that the records
 	// are of the right log, and that no column was added for their fields.
 	if p.lane != offsets.Redrive {
-		if err := p.topics.checkTopics(ctx, p.lane, batch.Keys()); err != nil {
+		if err := p.topics.checkDraft(ctx, d); err != nil {
 			return nil, err
 		}
 	}
@@ -94,6 +94,9 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 		batch.Attempt.StartedAt = p.register.Now()
 		if err := state.Plan(batch, d.Generation); err != nil {
 			return err
+		}
+		for key, marks := range d.Marks {
+			state.Vouch(key, marks...)
 		}
 		state.EndRun(p.lane, int64(p.Options.RejectRun))
 		return nil

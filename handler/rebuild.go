@@ -139,11 +139,13 @@ func (s *settler) readKafka(ctx context.Context, w *work) ([]coerce.Record, erro
 		return nil, err
 	}
 	var records []coerce.Record
-	counts := map[offsets.Key]int64{}
+	found := map[offsets.Key]offsets.Part{}
 	err := s.Kafka.Read(ctx, b.Ranges(), func(run []coerce.Record) error {
 		for i := range run {
 			records = append(records, run[i].Clone())
-			counts[keyOf(&run[i])]++
+			part := found[keyOf(&run[i])]
+			part.Records, part.TimestampMs = part.Records+1, max(0, run[i].TimestampMs)
+			found[keyOf(&run[i])] = part
 		}
 		return nil
 	})
@@ -153,32 +155,36 @@ func (s *settler) readKafka(ctx context.Context, w *work) ([]coerce.Record, erro
 	if err != nil {
 		return nil, err
 	}
-	if err := s.topics.checkTopics(ctx, b.Lane, b.Keys()); err != nil {
+	// Only now does the check show that the records are of the log that the batch was planned on.
+	whole, err := s.topics.wholeLogs(ctx, b.Lane, b.Keys())
+	if err != nil {
 		return nil, err
 	}
 	for _, part := range b.Parts {
-		if err := s.checkCount(ctx, w, part, counts[part.Key]); err != nil {
+		if err := s.checkPart(ctx, w, part, found[part.Key], whole[part.Key]); err != nil {
 			return nil, err
 		}
 	}
 	return records, nil
 }
 
-// checkCount halts if a range does not hold the records that it was planned with.
-// Only compaction, or a person, may have taken some away.
-func (s *settler) checkCount(ctx context.Context, w *work, part offsets.Part, found int64) error {
-	if found == part.Records || found < part.Records && part.Trimmed {
+// checkPart halts if a range does not hold the records that it was planned with. Only
+// compaction, or a person, may have taken some away: in a log that is whole, nothing else can.
+func (s *settler) checkPart(ctx context.Context, w *work, part, found offsets.Part, whole bool) error {
+	sign := fmt.Sprintf("%s held %d records when it was planned, and now holds %d", part.Interval, part.Records, found.Records)
+	switch {
+	case found.Records < part.Records && (part.Trimmed || whole && part.Epoch != offsets.NoEpoch):
 		return nil
-	}
-	if found < part.Records {
-		if compacted, err := s.Kafka.Compacted(ctx, part.Topic); err != nil || compacted {
+	case found.Records < part.Records:
+		compacted, err := s.Kafka.Compacted(ctx, part.Topic)
+		if err != nil || compacted {
 			return err
 		}
-		// Retention may have passed during the read.
-		if err := s.topics.checkLogs(ctx, w.batch.Lane, []offsets.Key{part.Key}); err != nil {
-			return err
-		}
+	case found.Records > part.Records:
+	case part.Records == 0 || part.TimestampMs == 0 || found.TimestampMs == part.TimestampMs:
+		return nil
+	default:
+		sign = fmt.Sprintf("the last record of %s has another timestamp than when it was planned", part.Interval)
 	}
-	halt := truncated(part.Key, fmt.Sprintf("%s held %d records when it was planned, and now holds %d", part.Interval, part.Records, found))
-	return s.halt(ctx, w, halt)
+	return s.halt(ctx, w, truncated([]offsets.Key{part.Key}, sign))
 }

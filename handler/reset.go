@@ -44,10 +44,12 @@ func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm)
 
 type reset struct {
 	*command
-	req    ResetRequest
-	keys   []offsets.Key
-	to     map[offsets.Key]offsets.Start
-	change Change
+	req  ResetRequest
+	keys []offsets.Key
+	to   map[offsets.Key]offsets.Start
+	// adoption takes the logs that were cut as they are, or their old epochs would halt the lane again.
+	adoption *adoption
+	change   Change
 }
 
 // resumeAfter ends the reset's own pause after a failure, which may be that ctx ended.
@@ -81,15 +83,18 @@ func (r *reset) prepare(ctx context.Context) error {
 		return fmt.Errorf("%q is unfinished, and a reset would leave out what it holds, so nothing was changed. "+
 			"Let it finish or, to end it, run: sluice audit --fix", state.Repair().Lane)
 	}
-	known := cluster.Keys()
-	r.keys = slices.DeleteFunc(r.state().Keys(offsets.Live), func(k offsets.Key) bool { return !slices.Contains(known, k) })
+	r.keys = cluster.among(r.state().Keys(offsets.Live))
 	if len(r.keys) == 0 {
 		return misconfigured("pipeline %q has not begun to load these topics, so there is nothing to reset. Set SLUICE_START instead", r.Options.Pipeline)
 	}
 	if h := recreated(r.state(), cluster, r.keys); h != nil {
 		return h
 	}
-	return r.locateAll(ctx)
+	if err := r.locateAll(ctx); err != nil {
+		return err
+	}
+	r.adoption, err = r.planAdoption(ctx, offsets.Live, slices.SortedFunc(maps.Keys(r.to), offsets.Key.Compare), r.state().Lane(offsets.Live).Halt)
+	return err
 }
 
 func (r *reset) locateAll(ctx context.Context) error {
@@ -119,6 +124,7 @@ func (r *reset) locateAll(ctx context.Context) error {
 
 // move applies the reset to a state, and notes what that skips and repeats.
 func (r *reset) move(state *offsets.State, generation uint64) {
+	r.adoption.apply(state)
 	r.change.Skipped, r.change.Repeated = state.Reset(r.to, generation)
 	where := "the given offsets"
 	if r.req.To.Kind != "" {
@@ -142,6 +148,9 @@ func (r *reset) swap(ctx context.Context) error {
 		if err := r.locateAll(ctx); err != nil {
 			return err
 		}
+	}
+	if err := r.adoption.carryLetters(ctx); err != nil {
+		return err
 	}
 	generation := r.Runtime.Random()
 	return r.act(ctx, offsets.Live, &r.change, func(state *offsets.State) error {

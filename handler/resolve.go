@@ -93,6 +93,8 @@ type resolver struct {
 	cluster Cluster
 	// logs holds the bounds of every partition that Kafka has.
 	logs map[offsets.Key]offsets.Interval
+	// beforeSwap, if a remedy sets it, runs once the person has agreed.
+	beforeSwap func(context.Context) error
 }
 
 // Troubles lists what is in doubt, missing or in conflict. It writes nothing.
@@ -141,10 +143,14 @@ func (r *resolver) troubles(ctx context.Context) (_ []Trouble, err error) {
 			troubles = append(troubles, r.trouble(lane.Name, h))
 		}
 	}
-	if h := recreated(state, r.cluster, keys); h != nil && len(troubles) == 0 {
-		troubles = append(troubles, r.trouble(offsets.Live, h))
+	if len(troubles) > 0 {
+		return troubles, nil
 	}
-	return troubles, nil
+	lane, h, err := r.logTrouble(ctx, state)
+	if h != nil {
+		troubles = append(troubles, r.trouble(lane, h))
+	}
+	return troubles, err
 }
 
 func (r *resolver) trouble(lane string, h *offsets.Halt) Trouble {
@@ -186,6 +192,11 @@ func (p *Pipeline) Resolve(ctx context.Context, req ResolveRequest, confirm Conf
 	}
 	if err := confirm(change); err != nil {
 		return change, err
+	}
+	if r.beforeSwap != nil {
+		if err := r.beforeSwap(ctx); err != nil {
+			return change, err
+		}
 	}
 	// The swap may pass unseen. Its second run then finds the trouble gone, or finds
 	// a new halt, which nobody has agreed to the remedy for.

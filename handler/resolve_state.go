@@ -38,6 +38,9 @@ func (r *resolver) replaceState(ctx context.Context, remedy Remedy, confirm Conf
 	}
 	state.Overrule(commits)
 	state.Record(r.register.Entry(offsets.EntryAction, offsets.Live, change.Summary))
+	if err := r.topics.vouchNew(ctx, &offsets.State{}, state); err != nil {
+		return change, err
+	}
 	replaced, err := r.register.Replace(ctx, state)
 	if err != nil || !replaced {
 		return change, cmp.Or(err, errResolved)

@@ -81,6 +81,9 @@ func (w *worker) tend(ctx context.Context, owned []offsets.Key, faults []GoneErr
 	if err := w.topics.explain(ctx, faults); err != nil {
 		return err
 	}
+	if err := w.topics.vouchOld(ctx, owned); err != nil {
+		return err
+	}
 	if err := w.settler.takeUpDue(ctx, owned); err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"sluice/handler/internal/outage"
 	"sluice/offsets"
 )
 
@@ -18,6 +17,18 @@ func recreated(state *offsets.State, cluster Cluster, keys []offsets.Key) *offse
 			return &offsets.Halt{Kind: offsets.HaltRecreated, Keys: []offsets.Key{key}, Message: fmt.Sprintf(
 				"%s: the topic was deleted and created again (its id was %s, and is %s), so the stored offsets are not of this log. "+
 					"Nothing of the new topic was loaded. To load it from its start, run: sluice resolve --adopt-topic", key, p.TopicID, id)}
+		}
+	}
+	return nil
+}
+
+// deleted returns the halt for a pending batch whose topic is gone, or nil.
+func deleted(state *offsets.State, lane string, cluster Cluster, keys []offsets.Key) *offsets.Halt {
+	for _, key := range keys {
+		if b := state.Holder(lane, key); b != nil && !cluster.has(key.Topic) {
+			return &offsets.Halt{Kind: offsets.HaltRecreated, Keys: []offsets.Key{key}, Message: fmt.Sprintf(
+				"%s: the topic was deleted while %s was pending, so its records cannot be read again, and may not have landed. "+
+					"To go on without them, run: sluice resolve --adopt-topic", key, b)}
 		}
 	}
 	return nil
@@ -56,7 +67,7 @@ func retention(state *offsets.State, lane string, keys []offsets.Key, bounds map
 
 // shortened returns the halt for the logs that end before an offset that was read
 // from them, or nil.
-func shortened(state *offsets.State, lane string, keys []offsets.Key, bounds map[offsets.Key]offsets.Interval) *offsets.Halt {
+func shortened(state *offsets.State, lane string, keys []offsets.Key, heads map[offsets.Key]offsets.Mark) *offsets.Halt {
 	var short []offsets.Key
 	var sign string
 	for _, key := range keys {
@@ -69,31 +80,22 @@ func shortened(state *offsets.State, lane string, keys []offsets.Key, bounds map
 			part, _ := b.Part(key)
 			reached = part.End
 		}
-		if end := bounds[key].End; end < reached {
+		// A leader that has not heard of its successor is short, too.
+		head := heads[key]
+		if head.End < reached && (head.Epoch == offsets.NoEpoch || head.Epoch >= state.Marks(key).Last().Epoch) {
 			short = append(short, key)
-			sign = cmp.Or(sign, fmt.Sprintf("the pipeline has reached offset %d, but the log now ends at %d", reached, end))
+			sign = cmp.Or(sign, fmt.Sprintf("the pipeline has reached offset %d, but the log now ends at %d", reached, head.End))
 		}
 	}
 	if len(short) == 0 {
 		return nil
 	}
-	if len(short) > 1 {
-		sign += fmt.Sprintf(" (%d partitions are short in this way)", len(short))
-	}
-	halt := truncated(short[0], sign)
-	halt.Keys = short
-	return halt
-}
-
-func truncated(key offsets.Key, sign string) *offsets.Halt {
-	return &offsets.Halt{Kind: offsets.HaltTruncated, Keys: []offsets.Key{key}, Message: fmt.Sprintf(
-		"%s: %s, so the log was truncated, and other records may now have offsets that were loaded. Nothing was skipped. "+
-			"To go on from the first record that is newer than the last one loaded, run: sluice resolve --adopt-topic", key, sign)}
+	return truncated(short, sign)
 }
 
 // checkTopics halts a lane if a topic is not the one that its offsets are of.
 func (t *topics) checkTopics(ctx context.Context, lane string, keys []offsets.Key) error {
-	cluster, err := outage.Value(ctx, t.wait, func(ctx context.Context) (Cluster, error) { return t.describeTopics(ctx, keys) })
+	cluster, err := t.describe(ctx, keys)
 	if err != nil {
 		return err
 	}
@@ -103,9 +105,31 @@ func (t *topics) checkTopics(ctx context.Context, lane string, keys []offsets.Ke
 // checkLogs halts a lane if a log no longer holds what the lane needs next. A
 // cursor that floats is moved to the start of its log instead.
 func (t *topics) checkLogs(ctx context.Context, lane string, keys []offsets.Key) error {
-	if err := t.checkTopics(ctx, lane, keys); err != nil {
-		return err
+	_, err := t.wholeLogs(ctx, lane, keys)
+	return err
+}
+
+// wholeLogs is checkLogs, and returns the logs whose leader epochs show that they were not cut.
+func (t *topics) wholeLogs(ctx context.Context, lane string, keys []offsets.Key) (map[offsets.Key]bool, error) {
+	cluster, err := t.describe(ctx, keys)
+	if err != nil {
+		return nil, err
 	}
+	err = t.register.HaltOn(ctx, lane, func(state *offsets.State) *offsets.Halt {
+		return cmp.Or(recreated(state, cluster, keys), deleted(state, lane, cluster, keys))
+	})
+	keys = cluster.among(keys)
+	if err != nil || len(keys) == 0 {
+		return nil, err
+	}
+	whole, err := t.checkCuts(ctx, lane, keys)
+	if err != nil {
+		return nil, err
+	}
+	return whole, t.checkBounds(ctx, lane, keys)
+}
+
+func (t *topics) checkBounds(ctx context.Context, lane string, keys []offsets.Key) error {
 	// An offset past a log's end is a fault only if it was stored before that end
 	// was read, and one before its start only if it still is stored after.
 	before := t.state()
@@ -113,10 +137,21 @@ func (t *topics) checkLogs(ctx context.Context, lane string, keys []offsets.Key)
 	if err != nil {
 		return err
 	}
-	// A broker that lost the end of one log has often lost others', and those must be
-	// named before they grow back.
-	if all := before.Keys(lane); len(all) > len(keys) && shortened(before, lane, keys, bounds) != nil {
-		return t.checkLogs(ctx, lane, all)
+	heads, err := t.heads(ctx, keys)
+	if err != nil {
+		return err
+	}
+	short := shortened(before, lane, keys, heads)
+	if short != nil {
+		// A broker that lost the end of one log has often lost others', and those must be
+		// named before they grow back.
+		all, err := t.existing(ctx, before.Keys(lane))
+		if err != nil {
+			return err
+		}
+		if len(all) > len(keys) {
+			return t.checkLogs(ctx, lane, all)
+		}
 	}
 	err = t.register.Update(ctx, func(state *offsets.State) error {
 		verdict := offsets.ErrUnchanged
@@ -136,7 +171,7 @@ func (t *topics) checkLogs(ctx context.Context, lane string, keys []offsets.Key)
 			return h
 		}
 		if sameGeneration(before, state, lane) {
-			return shortened(before, lane, keys, bounds)
+			return short
 		}
 		return nil
 	})
@@ -161,14 +196,16 @@ func (t *topics) explain(ctx context.Context, faults []GoneError) error {
 		keys[i] = fault.Key
 	}
 	slices.SortFunc(keys, offsets.Key.Compare)
-	if err := t.checkLogs(ctx, t.lane, slices.Compact(keys)); err != nil {
+	whole, err := t.wholeLogs(ctx, t.lane, slices.Compact(keys))
+	if err != nil {
 		return err
 	}
 	return t.register.HaltOn(ctx, t.lane, func(state *offsets.State) *offsets.Halt {
 		for _, fault := range faults {
-			// A reset or a resolve since then has taken the epoch away.
-			if c, ok := state.Cursor(t.lane, fault.Key); ok && fault.Diverged && c.Epoch != offsets.NoEpoch {
-				return truncated(fault.Key, fmt.Sprintf("the leader no longer has the record before offset %d as it was read", c.Next()))
+			// Where no broker can be asked, the consumer is believed about the stored position.
+			c, ok := state.Cursor(t.lane, fault.Key)
+			if ok && fault.Diverged && !whole[fault.Key] && c.Next() == fault.Offset && c.Epoch != offsets.NoEpoch {
+				return truncated([]offsets.Key{fault.Key}, fmt.Sprintf("the leader no longer has the record before offset %d as it was read", c.Next()))
 			}
 		}
 		return nil

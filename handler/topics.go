@@ -3,7 +3,9 @@ package handler
 import (
 	"context"
 	"maps"
+	"regexp"
 	"slices"
+	"time"
 
 	"sluice/handler/internal/mirror"
 	"sluice/handler/internal/outage"
@@ -11,15 +13,47 @@ import (
 )
 
 // topics asks Kafka about a pipeline's topics, and holds the answers against the state.
-type topics struct{ env }
+type topics struct {
+	env
+	// vouchedAt is the last try at finding epochs for stored positions.
+	vouchedAt time.Time
+}
 
 func (t *topics) list(ctx context.Context) (Cluster, error) {
 	return outage.Value(ctx, t.wait, func(ctx context.Context) (Cluster, error) { return t.Kafka.Describe(ctx, t.Options.Topics) })
 }
 
-// describeTopics asks Kafka about the topics of some partitions, in one try.
-func (t *topics) describeTopics(ctx context.Context, keys []offsets.Key) (Cluster, error) {
-	return t.Kafka.Describe(ctx, topicsOf(keys))
+// describe asks Kafka about the topics of some partitions. One that only a pattern
+// matched may have been deleted, and is then left out.
+func (t *topics) describe(ctx context.Context, keys []offsets.Key) (Cluster, error) {
+	return outage.Value(ctx, t.wait, func(ctx context.Context) (Cluster, error) {
+		names := topicsOf(keys)
+		cluster, err := t.Kafka.Describe(ctx, names)
+		if !is[*ConfigError](err) {
+			return cluster, err
+		}
+		for i, name := range names {
+			if !slices.Contains(t.Options.Topics, name) {
+				names[i] = "^" + regexp.QuoteMeta(name) + "$"
+			}
+		}
+		return t.Kafka.Describe(ctx, names)
+	})
+}
+
+// existing leaves out the partitions that Kafka no longer has.
+func (t *topics) existing(ctx context.Context, keys []offsets.Key) ([]offsets.Key, error) {
+	cluster, err := t.describe(ctx, keys)
+	return cluster.among(keys), err
+}
+
+// among returns those of some partitions that the cluster has.
+func (c Cluster) among(keys []offsets.Key) []offsets.Key {
+	all := c.Keys()
+	return slices.DeleteFunc(slices.Clone(keys), func(key offsets.Key) bool {
+		_, found := slices.BinarySearchFunc(all, key, offsets.Key.Compare)
+		return !found
+	})
 }
 
 func (t *topics) bounds(ctx context.Context, keys []offsets.Key) (map[offsets.Key]offsets.Interval, error) {
@@ -46,6 +80,10 @@ func (c Cluster) Keys() []offsets.Key {
 		}
 	}
 	return keys
+}
+
+func (c Cluster) has(name string) bool {
+	return slices.ContainsFunc(c.Topics, func(t Topic) bool { return t.Name == name })
 }
 
 func (c Cluster) topicID(name string) string {

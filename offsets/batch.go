@@ -41,12 +41,13 @@ type Batch struct {
 type Part struct {
 	Range
 	Records int64 `json:"records"`
-	// Trimmed says that a person gave up the start of the range, so that a replay
+	// Trimmed says that a person gave up an end of the range, so that a replay
 	// finds fewer records.
 	Trimmed bool `json:"trimmed,omitempty"`
-	// Epoch belongs to the part's last position, and TimestampMs to its last record.
+	// Epoch belongs to the part's last position, and TimestampMs and Tail to its last records.
 	Epoch       int32 `json:"epoch"`
 	TimestampMs int64 `json:"timestamp_ms,omitempty"`
+	Tail        Tail  `json:"tail,string,omitempty"`
 }
 
 // Ranges lists the batch's ranges.

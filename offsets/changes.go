@@ -203,7 +203,7 @@ func (s *State) Reconfigure(source Source, topics []string, loads func(topic str
 			p.setCursor(Live, Cursor{})
 		}
 		if source.Cluster != s.Source.Cluster {
-			p.TopicID = topicID(p.Topic)
+			p.TopicID, p.Marks = topicID(p.Topic), nil
 			for lane, c := range p.Cursors {
 				c.Epoch = NoEpoch
 				p.Cursors[lane] = c

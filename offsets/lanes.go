@@ -73,21 +73,34 @@ func (p *Partition) Move(to int64, floating bool) (skipped, repeated Intervals) 
 
 // Cut forgets the log from an offset on, because other records now have those
 // offsets, and returns what lanes thereby give up. The live lane goes on from
-// the cut, unless it is still before it.
+// the cut, unless it is still before it. A pending batch keeps its tokens, and what
+// it holds before the cut, so that is loaded once whether or not it has landed.
 func (s *State) Cut(key Key, at int64) (lost []Range) {
 	p, tail := s.Partition(key), Interval{at, Endless}
+	p.Marks = slices.DeleteFunc(slices.Clone(s.Marks(key)), func(m Mark) bool { return m.End >= at })
 	for _, lane := range slices.Sorted(maps.Keys(p.Cursors)) {
 		if b := s.Holder(lane, key); b != nil {
-			if part, _ := b.Part(key); part.End > at {
-				lost = append(lost, part.Range)
+			part, _ := b.Part(key)
+			lost = append(lost, Intervals{part.Interval}.Within(tail).Of(key)...)
+			if part.Start >= at {
 				s.GiveUp(lane, part.Range)
+			} else if part.End > at {
+				b.Parts = slices.Clone(b.Parts)
+				b.Parts[slices.Index(b.Parts, part)] = Part{Range: Range{key, Interval{part.Start, at}}, Records: part.Records, Trimmed: true, Epoch: NoEpoch}
 			}
 		}
 		c, ok := p.Cursors[lane]
 		if !ok {
 			continue
 		}
-		if c.Epoch = NoEpoch; lane == Live {
+		c.Epoch = NoEpoch
+		if c.Next() > at {
+			c.Tail = 0
+		}
+		if lane == Live {
+			if c.Next() > at {
+				p.Reached = max(p.Reached, c.Next())
+			}
 			c.Todo, c.Began = c.Todo.With(tail), min(c.Began, at)
 		} else {
 			lost = append(lost, c.Todo.Within(tail).Of(key)...)
@@ -101,6 +114,20 @@ func (s *State) Cut(key Key, at int64) (lost []Range) {
 	}
 	return lost
 }
+
+// Read is the positions whose records are loaded, or in a pending batch.
+func (s *State) Read(key Key) Intervals {
+	read := s.Partition(key).Loaded
+	for i := range s.Pending {
+		if part, ok := s.Pending[i].Part(key); ok {
+			read = read.With(part.Interval)
+		}
+	}
+	return read
+}
+
+// Reincarnate keeps the dead letters that a partition has apart from those to come.
+func (s *State) Reincarnate(key Key) { s.Partition(key).Incarnation++ }
 
 // Todo lists what a lane has left.
 func (s *State) Todo(lane string) []Range {

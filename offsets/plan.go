@@ -109,7 +109,7 @@ func (s *State) GiveUp(lane string, r Range) {
 		}
 	}
 	if c, ok := s.Cursor(lane, r.Key); ok {
-		c.Todo, c.Epoch = c.Todo.Without(r.Interval), NoEpoch
+		c.Todo, c.Epoch, c.Tail = c.Todo.Without(r.Interval), NoEpoch, 0
 		s.Partition(r.Key).setCursor(lane, c)
 	}
 }
@@ -136,6 +136,9 @@ func (p *Partition) setCursor(lane string, c Cursor) {
 	if len(c.Todo) == 0 {
 		delete(p.Cursors, lane)
 		return
+	}
+	if c.Epoch == NoEpoch && lane != Redrive {
+		c.Epoch = p.Marks.epochAt(c.Next())
 	}
 	if p.Cursors == nil {
 		p.Cursors = map[string]Cursor{}

@@ -83,7 +83,7 @@ type Partition struct {
 	Key `json:"-"`
 	// TopicID is empty where the broker has no topic ids.
 	TopicID string `json:"topic_id,omitempty"`
-	// Incarnation counts the times that a recreated topic was adopted.
+	// Incarnation counts the times that offsets which were read went to other records.
 	// It keeps apart the dead letters of records with equal offsets.
 	Incarnation uint32 `json:"incarnation,omitempty"`
 	// Loaded holds the positions whose records are in the table or the dead
@@ -98,6 +98,8 @@ type Partition struct {
 	// Reached is the furthest that the live lane had come when it was moved back. The
 	// group may still hold a commit up to there.
 	Reached int64 `json:"reached,omitempty"`
+	// Marks holds the latest leader epochs of the log as it was read.
+	Marks Marks `json:"marks,omitempty"`
 	// Cursors is keyed by lane. A lane with nothing left here has none.
 	Cursors map[string]Cursor `json:"cursors,omitempty"`
 }
@@ -112,6 +114,8 @@ type Cursor struct {
 	Epoch int32 `json:"epoch"`
 	// TimestampMs is the Kafka timestamp of the last record loaded, or 0.
 	TimestampMs int64 `json:"timestamp_ms,omitempty"`
+	// Tail tells of the last records before the next position, or is 0.
+	Tail Tail `json:"tail,string,omitempty"`
 	// Floating marks a start of "earliest" before the first plan. It moves
 	// forward with retention, where any other cursor halts.
 	Floating bool `json:"floating,omitempty"`
@@ -123,8 +127,9 @@ func (c Cursor) Next() int64 { return c.Todo[0].Start }
 // Past is the cursor once a part is finished. Its Todo may be empty.
 func (c Cursor) Past(part Part) Cursor {
 	c.Todo, c.Epoch = c.Todo.Without(part.Interval), part.Epoch
+	c.Tail = c.Tail.join(part.Tail, part.Records)
 	if len(c.Todo) > 0 && c.Next() != part.End {
-		c.Epoch = NoEpoch // An old epoch with a later offset would read as truncation.
+		c.Epoch, c.Tail = NoEpoch, 0 // An old epoch with a later offset would read as truncation.
 	}
 	if part.Records > 0 {
 		c.TimestampMs = part.TimestampMs

@@ -11,9 +11,7 @@ package kafka
 
 import (
 	"cmp"
-	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"sync"
@@ -50,8 +48,8 @@ type Client struct {
 	admin  *admin
 	group  string
 	closed bool
-	// calls counts the users of admin, which must outlive them.
-	calls sync.WaitGroup
+	// retiring counts the admin clients that are still to be freed.
+	retiring sync.WaitGroup
 }
 
 var _ handler.Kafka = (*Client)(nil)
@@ -95,77 +93,16 @@ func Version() string {
 func (c *Client) Close() error {
 	c.mu.Lock()
 	a := c.admin
-	c.admin, c.closed = nil, true
+	c.closed = true
 	c.mu.Unlock()
-	if a == nil {
-		return nil
-	}
 	c.health.interrupt(errClosed)
+	c.retire(a)
 	// Nothing is lost if freeing takes longer, so that is no error.
 	_ = within(closeTimeout, func() error {
-		c.calls.Wait()
-		a.close()
+		c.retiring.Wait()
 		return nil
 	})
 	return nil
-}
-
-// acquire returns the admin client, which the caller releases through c.calls.
-func (c *Client) acquire() (*rd.AdminClient, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return nil, errClosed
-	}
-	if c.admin == nil {
-		a, err := c.newAdmin()
-		if err != nil {
-			return nil, err
-		}
-		c.admin = a
-	}
-	c.calls.Add(1)
-	return c.admin.AdminClient, nil
-}
-
-// ask makes one bounded try at a question, and gives its failure a type. The
-// question may go on running after ask has returned, as some cannot be cancelled.
-func ask[T any](ctx context.Context, c *Client, what string, question func(context.Context, *rd.AdminClient) (T, error)) (T, error) {
-	var none T
-	a, err := c.acquire()
-	if err != nil {
-		return none, err
-	}
-	bounded, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	watched, done := c.health.watch(bounded)
-	defer done()
-
-	var answer T
-	finished := make(chan error, 1)
-	go func() {
-		defer c.calls.Done()
-		var err error
-		answer, err = question(watched, a)
-		finished <- err
-	}()
-	select {
-	case err = <-finished:
-	case <-watched.Done():
-		err = watched.Err()
-	}
-	switch {
-	case err == nil:
-		c.health.succeeded()
-		return answer, nil
-	case ctx.Err() != nil:
-		return none, context.Cause(ctx)
-	case bounded.Err() != nil:
-		return none, c.health.silence(what)
-	case watched.Err() != nil:
-		return none, context.Cause(watched)
-	}
-	return none, c.health.classify(fmt.Errorf("%s: %w", what, err))
 }
 
 var errGaveUp = errors.New("no answer in time")

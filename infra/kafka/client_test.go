@@ -109,7 +109,7 @@ func TestABrokerAsOldAsKafka22IsRead(t *testing.T) {
 	require.Equal(t, []string{"b"}, valuesOf(w.records[w.owned[0]]))
 }
 
-func TestBoundsAndTimesStopAtTheLastStableOffset(t *testing.T) {
+func TestBoundsStopAtAnOpenTransactionAndTimesDoNot(t *testing.T) {
 	t.Parallel()
 	k := testbed.SharedKafka(t)
 	topic := k.Topic(t, 2)
@@ -128,7 +128,7 @@ func TestBoundsAndTimesStopAtTheLastStableOffset(t *testing.T) {
 	require.Equal(t, map[offsets.Key]offsets.Interval{keys[0]: {Start: 1, End: 4}, keys[1]: {}}, bounds)
 
 	for when, want := range map[time.Time]int64{
-		{}: 1, base.Add(2 * time.Second): 2, base.Add(2*time.Second + time.Microsecond): 3, base.Add(5 * time.Second): 4, base.Add(time.Hour): 4,
+		{}: 1, base.Add(2 * time.Second): 2, base.Add(2*time.Second + time.Microsecond): 3, base.Add(5 * time.Second): 5, base.Add(time.Hour): 6,
 	} {
 		found, err := c.OffsetsAt(t.Context(), keys, when)
 		require.NoError(t, err)
@@ -216,4 +216,37 @@ func TestABrokerThatIsDownIsAway(t *testing.T) {
 			requireType[*handler.AwayError](t, err, cfg.Brokers[0])
 		})
 	}
+}
+
+func TestTheBrokerSaysWhereAnEpochEnds(t *testing.T) {
+	t.Parallel()
+	k := testbed.SharedKafka(t)
+	if k.Fake() != nil {
+		k = fakeWithEpochs(t)
+	}
+	topic := k.Topic(t, 2)
+	topic.Send(t, numbered(0, 5)...)
+	keys, c := keysOf(topic), open(t, at(k))
+	want := map[offsets.Key]offsets.Mark{keys[0]: {End: 3}, keys[1]: {End: 2}}
+	heads, err := c.Heads(t.Context(), keys)
+	require.NoError(t, err)
+	require.Equal(t, want, heads)
+	ends, err := c.EpochEnds(t.Context(), map[offsets.Key]int32{keys[0]: 0, keys[1]: 0})
+	require.NoError(t, err)
+	require.Equal(t, want, ends)
+
+	ends, err = c.EpochEnds(t.Context(), map[offsets.Key]int32{keys[0]: 7})
+	require.NoError(t, err)
+	require.Equal(t, map[offsets.Key]offsets.Mark{keys[0]: {Epoch: offsets.NoEpoch, End: -1}}, ends)
+}
+
+// kfake has the request only in versions that librdkafka does not speak.
+func TestABrokerThatCannotSayWhereAnEpochEndsGivesNoAnswer(t *testing.T) {
+	t.Parallel()
+	k := testbed.StartFakeKafka(t)
+	topic := k.Topic(t, 1)
+	topic.Send(t, "a")
+	ends, err := open(t, at(k)).EpochEnds(t.Context(), map[offsets.Key]int32{keysOf(topic)[0]: 0})
+	require.NoError(t, err)
+	require.Empty(t, ends)
 }

@@ -50,6 +50,15 @@ func (c *Client) newFetcher(group string) (*fetcher, error) {
 	return f, nil
 }
 
+// newLoneFetcher makes a fetcher for one call. It names the group that this client
+// has joined, which the ACLs allow.
+func (c *Client) newLoneFetcher() (*fetcher, error) {
+	c.mu.Lock()
+	group := c.group
+	c.mu.Unlock()
+	return c.newFetcher(group)
+}
+
 // start reads partitions from new positions.
 func (f *fetcher) start(from []handler.Position) error {
 	cursors := make(map[offsets.Key]*cursor, len(from))
@@ -81,20 +90,19 @@ func (f *fetcher) start(from []handler.Position) error {
 		return fmt.Errorf("starting to fetch: %w", err)
 	}
 	maps.Copy(f.cursors, cursors)
-	f.findLeaders(from)
+	before := len(f.met)
+	for key := range cursors {
+		f.met[key] = true
+	}
+	if len(f.met) > before {
+		f.findLeaders()
+	}
 	return f.validate(withEpoch)
 }
 
 // findLeaders asks about the topics of partitions that are read for the first
 // time. Left alone, librdkafka would ask at its next tick, up to a second later.
-func (f *fetcher) findLeaders(from []handler.Position) {
-	before := len(f.met)
-	for _, p := range from {
-		f.met[p.Key] = true
-	}
-	if len(f.met) == before {
-		return
-	}
+func (f *fetcher) findLeaders() {
 	f.in.servers.Go(func() {
 		// With no name, the question is about all the topics that are assigned.
 		_, _ = f.consumer.GetMetadata(nil, false, int(serveInterval.Milliseconds()))

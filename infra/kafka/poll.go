@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"fmt"
-	"strings"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -42,13 +41,14 @@ func (f *fetcher) poll(limit handler.Limit) ([]handler.Run, []handler.GoneError,
 	return f.runs, f.gone, nil
 }
 
-// run delivers the next record, and those of its partition that follow it.
+// run delivers the next record, and those of its partition and epoch that follow it.
 func (f *fetcher) run(c *cursor, limit *handler.Limit) {
 	records, notes := f.taken.Records, f.taken.Notes
 	first := f.used
 	for ; f.used < len(records) && limit.Records > 0 && limit.Bytes > 0; f.used++ {
 		r := &records[f.used]
-		if notes[f.used].Code != rd.ErrNoError || r.Partition != c.Partition || r.Offset < c.Offset || r.Topic != records[first].Topic {
+		if notes[f.used].Code != rd.ErrNoError || r.Partition != c.Partition || r.Offset < c.Offset || r.Topic != records[first].Topic ||
+			notes[f.used].Epoch != notes[first].Epoch {
 			break
 		}
 		c.Offset = r.Offset + 1
@@ -66,7 +66,7 @@ func (f *fetcher) end(c *cursor, offset int64) {
 		// one, and the broker would then take this position for a truncated one.
 		c.Offset, c.Epoch = offset, offsets.NoEpoch
 		if at := f.consumed([]offsets.Key{c.Key}); len(at) == 1 && int64(at[0].Offset) == offset {
-			c.Epoch = epochOf(at[0])
+			c.Epoch = epochOf(at[0].LeaderEpoch)
 		}
 	}
 	c.suspect = false
@@ -108,7 +108,7 @@ func (f *fetcher) trouble(c *cursor, event *coerce.Record, code rd.ErrorCode) er
 	}
 	f.used++
 	if code == rd.ErrAutoOffsetReset && c != nil {
-		return f.lost(c, event.Offset, text)
+		return f.lost(c, event.Offset, truncationIn(event.Value))
 	}
 	return explainReply(rd.NewError(code, text, false), fmt.Sprintf("fetching %s: %s", where, text))
 }
@@ -116,11 +116,10 @@ func (f *fetcher) trouble(c *cursor, event *coerce.Record, code rd.ErrorCode) er
 // lost deals with a report that a position is not in the log. Such a report is
 // not outdated by a new position, and may be about one past the cursor. So it is
 // believed only when it is repeated, after a new start from the cursor.
-func (f *fetcher) lost(c *cursor, offset int64, text string) error {
-	diverged, current := strings.Contains(text, rd.ErrLogTruncation.String()), offset == c.Offset
-	if diverged {
-		// Only the text says which position was checked.
-		current = strings.Contains(text, fmt.Sprintf("offset %d (leader epoch %d)", c.Offset, c.Epoch))
+func (f *fetcher) lost(c *cursor, offset int64, cut *truncation) error {
+	current := offset == c.Offset
+	if cut != nil {
+		current = cut.checked == offsets.Mark{Epoch: c.Epoch, End: c.Offset}
 	}
 	if !c.suspect || !current {
 		err := f.start([]handler.Position{c.Position})
@@ -129,6 +128,6 @@ func (f *fetcher) lost(c *cursor, offset int64, text string) error {
 		}
 		return err
 	}
-	f.gone = append(f.gone, handler.GoneError{Key: c.Key, Offset: c.Offset, Diverged: diverged})
+	f.gone = append(f.gone, handler.GoneError{Key: c.Key, Offset: c.Offset, Diverged: cut != nil})
 	return f.stop([]offsets.Key{c.Key})
 }

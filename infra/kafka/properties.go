@@ -121,6 +121,10 @@ func defaults(r role, prefetchBytes int, chosen properties) properties {
 		"reconnect.backoff.max.ms": strconv.Itoa(max(2000, chosen.number("reconnect.backoff.ms", 0))),
 		// An address that swallows packets gives way to the next within one call.
 		"socket.connection.setup.timeout.ms": "8000",
+		// A frozen broker keeps its connections open. They are given up after this time.
+		"socket.timeout.ms": strconv.Itoa(min(300_000, 10_000+2*chosen.number("fetch.wait.max.ms", 0))),
+		// New partitions and new leaders are found within this time.
+		"topic.metadata.refresh.interval.ms": "5000",
 		"enable.metrics.push":                "false",
 		"log.thread.name":                    "false",
 	}
@@ -134,8 +138,8 @@ func defaults(r role, prefetchBytes int, chosen properties) properties {
 		"enable.auto.offset.store": "false",
 		"enable.partition.eof":     "true",
 		"check.crcs":               "true",
-		// New partitions are found within this time.
-		"topic.metadata.refresh.interval.ms": "10000",
+		// librdkafka would derive it from the time between refreshes.
+		"metadata.max.age.ms": "30000",
 	})
 	if r == roleFetcher {
 		maps.Copy(p, fetchDefaults(prefetchBytes, chosen))

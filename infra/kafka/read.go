@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
 	"sluice/coerce"
 	"sluice/handler"
 	"sluice/offsets"
@@ -43,11 +41,9 @@ func (c *Client) Read(ctx context.Context, ranges []offsets.Range, each func([]c
 	if len(from) == 0 {
 		return nil
 	}
-	c.mu.Lock()
-	group := c.group
-	c.mu.Unlock()
 	var err error
-	if r.fetcher, err = c.newFetcher(group); err != nil {
+	r.fetcher, err = c.newLoneFetcher()
+	if err != nil {
 		return err
 	}
 	// What was read stands, however the fetcher ends.
@@ -135,13 +131,13 @@ func (r *reading) stalled(ctx context.Context) error {
 	if moved {
 		return nil
 	}
-	ends, err := r.client.listOffsets(ctx, keys, rd.LatestOffsetSpec, rd.IsolationLevelReadUncommitted)
+	ends, err := r.client.Heads(ctx, keys)
 	if err != nil {
 		return err
 	}
 	for _, key := range keys {
-		if ends[key] < r.left[key].End {
-			return &handler.GoneError{Key: key, Offset: max(ends[key], r.left[key].Start)}
+		if ends[key].End < r.left[key].End {
+			return &handler.GoneError{Key: key, Offset: max(ends[key].End, r.left[key].Start)}
 		}
 	}
 	return r.client.health.silence("reading " + offsets.Range{Key: keys[0], Interval: r.left[keys[0]]}.String())

@@ -15,7 +15,9 @@ type Draft struct {
 	Table, Generation uint64
 	Parts             []offsets.Part
 	// Given counts, for each part, the records that its source gave in its range.
-	Given  []int64
+	Given []int64
+	// Marks has, for each part, where each of its leader epochs ends.
+	Marks  map[offsets.Key]offsets.Marks
 	Bytes  int64
 	Result coerce.Result
 	// Kept holds the records, or is nil where they were not kept.
@@ -32,6 +34,9 @@ func (d *Draft) Records() (n int64) {
 	}
 	return n
 }
+
+// Keys lists the draft's partitions.
+func (d *Draft) Keys() []offsets.Key { return (&offsets.Batch{Parts: d.Parts}).Keys() }
 
 // ErrUnaccounted marks a break of the package's rule.
 var ErrUnaccounted = errors.New("this is a fault in sluice, and nothing was lost: please report it, and start again")

@@ -14,6 +14,9 @@ type feed struct {
 	end         int64
 	records     int64
 	timestampMs int64
+	tail        offsets.Tail
+	// marks has the end of each epoch that the draft holds, but for the last.
+	marks offsets.Marks
 	// given holds the offset of each record that Kafka gave from from.Offset on,
 	// whatever became of it.
 	given offsets.Intervals
@@ -36,6 +39,9 @@ const (
 
 func (f *feed) holds() bool { return f.at.Offset > f.from.Offset }
 
+// mark is where the feed stands in the log.
+func (f *feed) mark() offsets.Mark { return offsets.Mark{Epoch: f.at.Epoch, End: f.at.Offset} }
+
 // note adds records to those that Kafka gave.
 func (f *feed) note(records []coerce.Record) {
 	for i := range records {
@@ -49,7 +55,8 @@ func (f *feed) note(records []coerce.Record) {
 	}
 }
 
-// wanted cuts a run at the feed's end and share, and says where that leaves the feed.
+// wanted cuts a run at the feed's end and share, and says where that leaves the feed. The
+// run's epoch vouches for every place in it.
 func (f *feed) wanted(run *Run, share int) ([]coerce.Record, Position, status) {
 	records, at, then := run.Records, run.Position, fetching
 	if at.Offset >= f.end {
@@ -58,11 +65,11 @@ func (f *feed) wanted(run *Run, share int) ([]coerce.Record, Position, status) {
 		}
 		then = resting
 		if at.Offset > f.end {
-			at.Offset, at.Epoch = f.end, offsets.NoEpoch
+			at.Offset = f.end
 		}
 	}
 	if room := share - int(f.records); share > 0 && len(records) > room {
-		at.Offset, at.Epoch = records[room].Offset, offsets.NoEpoch
+		at.Offset = records[room].Offset
 		records, then = records[:room], resting
 	}
 	return records, at, then
@@ -71,9 +78,10 @@ func (f *feed) wanted(run *Run, share int) ([]coerce.Record, Position, status) {
 // seal returns what the feed holds, with the number of records that Kafka gave there.
 func (f *feed) seal() (offsets.Part, int64) {
 	held := offsets.Interval{Start: f.from.Offset, End: f.at.Offset}
-	part := offsets.Part{Range: offsets.Range{Key: f.at.Key, Interval: held}, Records: f.records, Epoch: f.at.Epoch, TimestampMs: f.timestampMs}
+	part := offsets.Part{Range: offsets.Range{Key: f.at.Key, Interval: held}, Records: f.records, Epoch: f.at.Epoch, TimestampMs: f.timestampMs, Tail: f.tail}
 	given := f.given.Within(held).Len()
-	f.from, f.records, f.given = f.at, 0, f.given.Within(offsets.Interval{Start: held.End, End: offsets.Endless})
+	f.from, f.records, f.tail, f.marks = f.at, 0, 0, nil
+	f.given = f.given.Within(offsets.Interval{Start: held.End, End: offsets.Endless})
 	return part, given
 }
 

@@ -26,7 +26,7 @@ type Position struct {
 	Epoch int32
 }
 
-// Run is consecutive records of one partition, and the place after them.
+// Run is consecutive records of one partition and one leader epoch, and the place after them.
 type Run struct {
 	Position
 	Records []coerce.Record
@@ -189,11 +189,14 @@ func (in *Intake) takeRun(f *feed, run *Run) (whole bool, err error) {
 		if taken == 0 {
 			return false, err
 		}
-		at.Offset, at.Epoch, status = records[taken].Offset, offsets.NoEpoch, fetching
+		at.Offset, status = records[taken].Offset, fetching
 		run.Records = run.Records[taken:]
 	}
 	if in.Empty() {
 		in.open.began = now
+	}
+	if f.holds() && at.Epoch != f.at.Epoch {
+		f.marks = f.marks.With(f.mark())
 	}
 	f.at, f.status = at, status
 	in.count(f, records[:taken])
@@ -211,6 +214,9 @@ func (in *Intake) count(f *feed, records []coerce.Record) {
 	}
 	f.records += int64(len(records))
 	f.timestampMs = max(0, records[len(records)-1].TimestampMs)
+	for _, r := range records[max(0, len(records)-offsets.TailRecords):] {
+		f.tail = f.tail.Then(r.Key, r.Value)
+	}
 	in.open.records += len(records)
 	for i := range records {
 		in.open.bytes += records[i].Size()
@@ -222,10 +228,12 @@ func (in *Intake) count(f *feed, records []coerce.Record) {
 func (in *Intake) Seal() (*Draft, error) {
 	d := &Draft{
 		Table: in.view.Table, Generation: in.view.Generation, Bytes: int64(in.open.bytes), Result: in.builder.Result(), OldestMs: in.open.oldestMs,
+		Marks:  map[offsets.Key]offsets.Marks{},
 		Phases: offsets.Phases{Read: in.Now().Sub(in.open.began) - in.open.decode, Decode: in.open.decode},
 	}
 	for _, key := range in.keys {
 		if f := in.feeds[key]; f.holds() {
+			d.Marks[key] = f.marks.With(f.mark())
 			part, given := f.seal()
 			d.Parts, d.Given = append(d.Parts, part), append(d.Given, given)
 		}
@@ -268,7 +276,7 @@ func (in *Intake) Drop() error {
 		if f.status == fetching {
 			stop = append(stop, key)
 		}
-		f.at, f.records, f.status = f.from, 0, unplaced
+		f.at, f.records, f.tail, f.marks, f.status = f.from, 0, 0, nil, unplaced
 	}
 	if err := in.restart(); err != nil {
 		return err

@@ -50,6 +50,8 @@ type Register struct {
 	Log     *slog.Logger
 	// Conflict is told of each swap that lost to another.
 	Conflict func()
+	// Complete, if set, may add to a changed state before it is swapped in.
+	Complete func(ctx context.Context, from, next *offsets.State) error
 
 	carried *carried
 	journal journal

@@ -49,6 +49,11 @@ func (r *Register) Update(ctx context.Context, change Change) error {
 		next := from.Clone()
 		carried := r.carry(next)
 		verdict := change(next)
+		if verdict == nil && r.Complete != nil {
+			if err := r.Complete(ctx, from.State, next); err != nil {
+				return err
+			}
+		}
 		unchanged := errors.Is(verdict, offsets.ErrUnchanged)
 		stored := from.State
 		switch {

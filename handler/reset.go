@@ -29,10 +29,11 @@ func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm)
 		return r.change, err
 	}
 	err := r.act(ctx, "", &Change{Summary: "The pipeline was paused."}, (*offsets.State).BeginReset)
-	if err == nil {
-		err = r.swap(ctx)
-	}
 	if err != nil {
+		// The swap may pass yet, so no read can show that there is no pause to end.
+		return r.change, mayBePaused(err)
+	}
+	if err := r.swap(ctx); err != nil {
 		return r.change, r.resumeAfter(ctx, err)
 	}
 	if r.state().Paused {
@@ -59,9 +60,13 @@ func (r *reset) resumeAfter(ctx context.Context, failure error) error {
 	})
 	resuming.task.Wait(leaveWithin)
 	if resuming.end() != nil {
-		return fmt.Errorf("%w. The pipeline may still be paused: run the reset again, or run: sluice resume", failure)
+		return mayBePaused(failure)
 	}
 	return failure
+}
+
+func mayBePaused(failure error) error {
+	return fmt.Errorf("%w. The pipeline may still be paused: run the reset again, or run: sluice resume", failure)
 }
 
 // prepare checks the request, and finds its offsets.

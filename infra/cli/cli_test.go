@@ -216,3 +216,8 @@ func TestQuestions(t *testing.T) {
 	_, _, err = ask(signalled, silent, true, false)
 	require.Equal(t, handler.ErrDeclined, err)
 }
+
+func TestASignalDoesNotHideWhatACommandSays(t *testing.T) {
+	require.NotContains(t, interrupted(context.Canceled).Error(), "context")
+	require.ErrorContains(t, interrupted(fmt.Errorf("%w. To go on, run: sluice resume", context.Canceled)), "sluice resume")
+}

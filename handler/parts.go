@@ -45,6 +45,11 @@ func (p *Pipeline) newParts(lane string) parts {
 			waits := p.Runtime.Backoff(first, most)
 			return func(uint64) (time.Duration, bool) { return waits.Next() }
 		},
+		Publish: func(ctx context.Context) {
+			if lane != "" {
+				e.register.FlushErrors(ctx)
+			}
+		},
 		Report: func(service string, err error, complain bool) {
 			p.Observer.Retry(service)
 			p.Observer.Alive()

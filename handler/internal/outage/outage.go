@@ -34,6 +34,8 @@ type Waiter struct {
 	Service func(error) string
 	// Report is told of each failure that is waited out. It should complain only when asked.
 	Report func(service string, err error, complain bool)
+	// Publish, if set, follows a complaint where the caller is about to sleep anyway, and so may take time.
+	Publish func(context.Context)
 }
 
 // Outage is one spell of waiting.
@@ -80,9 +82,13 @@ func (o *Outage) Wait(ctx context.Context, failure error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	before := o.complained
 	wait, err := o.Note(failure)
 	if err != nil {
 		return err
+	}
+	if o.waiter.Publish != nil && !o.complained.Equal(before) {
+		o.waiter.Publish(ctx)
 	}
 	if err := o.waiter.Clock.Sleep(ctx, wait); err != nil {
 		return fmt.Errorf("%w, while %v", err, failure) //nolint:errorlint // The outage is only context: the wait is over.

@@ -68,13 +68,36 @@ func (r *Register) FlushIfDue(ctx context.Context) {
 	}
 }
 
+// FlushErrors makes one try at writing this worker's errors, so that others can see what holds it up. Any goroutine may call it.
+func (r *Register) FlushErrors(ctx context.Context) {
+	if state := r.State(); state != nil && state.Seq > 0 {
+		_, _ = r.appendWithErrors(ctx, nil) // They wait for the next try, and the outage is in the log.
+	}
+}
+
+// appendWithErrors writes entries along with the errors that wait, and reports whether there was anything to write.
+func (r *Register) appendWithErrors(ctx context.Context, entries []offsets.Entry) (bool, error) {
+	r.journal.mu.Lock()
+	errs := slices.Clone(r.journal.errors)
+	r.journal.mu.Unlock()
+	if len(errs)+len(entries) == 0 {
+		return false, nil
+	}
+	if err := r.Append(ctx, append(errs, entries...)); err != nil {
+		return true, err
+	}
+	r.journal.mu.Lock()
+	defer r.journal.mu.Unlock()
+	r.journal.errors = slices.DeleteFunc(r.journal.errors, func(e offsets.Entry) bool {
+		return slices.ContainsFunc(errs, func(written offsets.Entry) bool { return written.ID == e.ID })
+	})
+	return true, nil
+}
+
 // Flush makes one try at writing this worker's errors and, if asked, the
 // state's journal. A failure never stops loading.
 func (r *Register) Flush(ctx context.Context, withState bool) {
-	r.journal.mu.Lock()
-	entries := slices.Clone(r.journal.errors)
-	r.journal.mu.Unlock()
-	errs := len(entries)
+	var entries []offsets.Entry
 	if state := r.State(); withState && state != nil {
 		for _, e := range state.Journal {
 			if !slices.Contains(r.journal.flushed, e.ID) {
@@ -82,19 +105,16 @@ func (r *Register) Flush(ctx context.Context, withState bool) {
 			}
 		}
 	}
-	if len(entries) == 0 {
+	tried, err := r.appendWithErrors(ctx, entries)
+	if !tried {
 		return
 	}
-	err := r.Append(ctx, entries)
 	r.journal.lastFlush, r.journal.failing = r.Runtime.Now(), err != nil
 	if err != nil {
 		r.Log.Warn("the history could not be written, and will be tried again", "error", err.Error())
 		return
 	}
-	for _, e := range entries[errs:] {
+	for _, e := range entries {
 		r.journal.flushed = append(r.journal.flushed, e.ID)
 	}
-	r.journal.mu.Lock()
-	r.journal.errors = r.journal.errors[errs:]
-	r.journal.mu.Unlock()
 }

@@ -86,6 +86,8 @@ type Table struct {
 	// Version changes with any DDL on the table, its views or their targets, and
 	// with the cluster's layout.
 	Version uint64
+	// IDs holds, for each server that was read, an id that changes when the table is swapped or made anew.
+	IDs map[string]string
 	// Columns are those that a message may fill: under a transform, its input.
 	Columns []coerce.Column
 	// Placement spells what the server adds to deciding a row's table partition or
@@ -172,7 +174,7 @@ type Letter struct {
 	// Batch rejected the record, in the attempt that began at Time.
 	Batch offsets.BatchID
 	Time  time.Time
-	// LoadedBy is the later batch that loaded the record after all, or 0.
+	// LoadedBy is the later batch that loaded the record after all, Discarded, or 0.
 	LoadedBy offsets.BatchID
 }
 

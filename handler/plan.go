@@ -63,6 +63,9 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 	if d.Table != described.Version || described != p.target.table {
 		return nil, ErrTableChanged
 	}
+	if err := p.target.noticeSwap(ctx); err != nil {
+		return nil, err
+	}
 	if err := p.target.addColumns(ctx, d.Result.NewColumns); err != nil {
 		return nil, err
 	}
@@ -98,6 +101,7 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 		for key, marks := range d.Marks {
 			state.Vouch(key, marks...)
 		}
+		state.KnowTables(described.IDs)
 		state.EndRun(p.lane, int64(p.Options.RejectRun))
 		return nil
 	})

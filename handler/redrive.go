@@ -1,9 +1,11 @@
 package handler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"sluice/coerce"
 	"sluice/handler/internal/intake"
@@ -15,12 +17,30 @@ import (
 // errFull stops the reading of dead letters at a batch's bounds.
 var errFull = errors.New("the batch is full")
 
-type redrive struct{ parts }
+// errLeftOut stops it at a letter that the filter leaves out.
+var errLeftOut = errors.New("the letter is left out")
+
+// RedriveRequest narrows a redrive. Its zero value asks for all dead letters.
+type RedriveRequest struct {
+	Filter LetterFilter
+	// DryRun only counts what would become of them, and writes nothing.
+	DryRun bool
+}
+
+type redrive struct {
+	parts
+	filter LetterFilter
+}
 
 // Redrive loads the dead letters again, once each. It resumes a redrive that was
 // cut short. Those that are still bad stay, with their new reason.
 func (p *Pipeline) Redrive(ctx context.Context) (offsets.Counts, error) {
-	s := &redrive{p.newParts(offsets.Redrive)}
+	return p.RedriveSome(ctx, RedriveRequest{})
+}
+
+// RedriveSome is Redrive for the letters that a request picks.
+func (p *Pipeline) RedriveSome(ctx context.Context, req RedriveRequest) (offsets.Counts, error) {
+	s := &redrive{p.newParts(offsets.Redrive), req.Filter}
 	if err := s.wait.Retry(ctx, s.target.describe); err != nil {
 		return offsets.Counts{}, err
 	}
@@ -31,6 +51,9 @@ func (p *Pipeline) Redrive(ctx context.Context) (offsets.Counts, error) {
 	cluster := Cluster{ID: s.state().Source.Cluster}
 	if err := s.startup.conflict(s.state(), cluster); err != nil {
 		return offsets.Counts{}, err
+	}
+	if req.DryRun {
+		return s.rehearse(ctx)
 	}
 	// What a run that was cut short has passed may have been mended since, so it
 	// is followed by a whole one. Letters that were loaded are in neither.
@@ -84,7 +107,7 @@ func (r *redrive) redriveLane(ctx context.Context) (offsets.Counts, error) {
 		if err != nil {
 			return offsets.Counts{}, err
 		}
-		if _, err := r.planner.load(ctx, d); err != nil {
+		if err := r.load(ctx, d); err != nil {
 			return offsets.Counts{}, err
 		}
 		if err := r.register.Update(ctx, register.NoChange); err != nil {
@@ -93,7 +116,87 @@ func (r *redrive) redriveLane(ctx context.Context) (offsets.Counts, error) {
 	}
 }
 
-// draftLetters reads and decodes the next dead letters, up to a batch's bounds.
+// load moves the lane past the letters that the filter left out before the draft's, and writes the draft.
+func (r *redrive) load(ctx context.Context, d *intake.Draft) error {
+	if r.filter != (LetterFilter{}) {
+		err := r.register.Update(ctx, func(state *offsets.State) error { return state.PassLetters(d.Generation, d.Parts) })
+		if err != nil {
+			return err
+		}
+	}
+	for i := len(d.Parts) - 1; i >= 0; i-- {
+		if d.Parts[i].Len() == 0 {
+			d.Parts, d.Given = slices.Delete(d.Parts, i, i+1), slices.Delete(d.Given, i, i+1)
+		}
+	}
+	if len(d.Parts) == 0 {
+		return nil
+	}
+	_, err := r.planner.load(ctx, d)
+	return err
+}
+
+// rehearse goes through a redrive on a copy of the state, with dry runs in place of inserts.
+func (r *redrive) rehearse(ctx context.Context) (total offsets.Counts, err error) {
+	state := r.state().Clone()
+	state.Pending = nil
+	state.RemoveLane(r.lane)
+	if err := state.ClaimLetters(0, r.Runtime.Now()); err != nil {
+		return total, err
+	}
+	for state.Remaining(r.lane) > 0 {
+		d, err := outage.Value(ctx, r.wait, func(ctx context.Context) (*intake.Draft, error) { return r.draftLetters(ctx, state) })
+		if err != nil {
+			return total, err
+		}
+		counts, err := r.foresee(ctx, d.Result.Block)
+		if err != nil {
+			return total, err
+		}
+		total = total.Plus(counts).Plus(offsets.Counts{Records: d.Records(), Bytes: d.Bytes, Rejected: int64(len(d.Result.Rejects)), Empty: int64(d.Result.Empty)})
+		for _, part := range d.Parts {
+			part.Start = 0
+			state.GiveUp(r.lane, part.Range)
+		}
+	}
+	return total, nil
+}
+
+// foresee counts the rows of a block that the server would store, and the messages that it would refuse.
+func (r *redrive) foresee(ctx context.Context, block *coerce.Block) (offsets.Counts, error) {
+	rows := block.Rows()
+	if rows == 0 {
+		return offsets.Counts{}, nil
+	}
+	block.Stamp(0, r.register.Now())
+	stored, err := outage.Value(ctx, r.wait, func(ctx context.Context) ([]coerce.Origin, error) { return r.Target.DryRun(ctx, r.target.table, block) })
+	switch {
+	case err == nil && stored == nil:
+		return offsets.Counts{Rows: int64(rows)}, nil
+	case !is[*RefusedError](err):
+		return offsets.Counts{Rows: int64(len(stored)), Filtered: int64(max(0, rows-len(stored)))}, err
+	}
+	first, last, middle := originID(block.Origin(0)), originID(block.Origin(rows-1)), originID(block.Origin(rows/2))
+	if first == last {
+		return offsets.Counts{Rejected: 1}, nil
+	}
+	// The halves part between two messages.
+	var early, late []int
+	for row := range rows {
+		if id := originID(block.Origin(row)); id == first || len(late) == 0 && id != middle && middle != first {
+			early = append(early, row)
+		} else {
+			late = append(late, row)
+		}
+	}
+	a, errA := r.foresee(ctx, block.Select(early))
+	b, errB := r.foresee(ctx, block.Select(late))
+	return a.Plus(b), cmp.Or(errA, errB)
+}
+
+// draftLetters reads and decodes the next dead letters, up to a batch's bounds. A range holds every open letter in it,
+// so that any worker can rebuild the batch. So a part begins after the letters that the filter leaves out, which may
+// leave it empty, and ends before the next such.
 func (r *redrive) draftLetters(ctx context.Context, state *offsets.State) (*intake.Draft, error) {
 	d := &intake.Draft{Table: r.target.table.Version, Generation: state.Lane(r.lane).Generation}
 	builder, err := r.newBuilder(r.target.columns)
@@ -108,6 +211,14 @@ func (r *redrive) draftLetters(ctx context.Context, state *offsets.State) (*inta
 			if l.LoadedBy != 0 {
 				return nil
 			}
+			switch matches := r.filter.matches(&l); {
+			case !matches && part.Records == 0:
+				part.Start = l.Record.Offset + 1
+				return nil
+			case !matches:
+				part.End = l.Record.Offset
+				return errLeftOut
+			}
 			if len(d.Kept) < bound.Rows && d.Bytes < int64(bound.Bytes) {
 				record := l.Record.Clone()
 				taken, err := intake.Fill(ctx, builder, []coerce.Record{record}, bound)
@@ -119,13 +230,13 @@ func (r *redrive) draftLetters(ctx context.Context, state *offsets.State) (*inta
 			part.End = l.Record.Offset
 			return errFull
 		})
-		if err := unless(err, errFull); err != nil {
+		if err := unless(err, errFull, errLeftOut); err != nil {
 			return nil, err
 		}
-		if part.Len() > 0 {
+		if part.End > c.Next() {
 			d.Parts, d.Given = append(d.Parts, part), append(d.Given, part.Records)
 		}
-		if err != nil {
+		if errors.Is(err, errFull) {
 			break
 		}
 	}

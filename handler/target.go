@@ -17,6 +17,8 @@ import (
 type target struct {
 	env
 	table *Table
+	// noticed is the description that was last held against the state.
+	noticed *Table
 	// columns are those of the table's that the codec fills.
 	columns []coerce.Column
 	// computed names columns that new fields ask for, and the table computes.
@@ -46,6 +48,23 @@ func (t *target) describe(ctx context.Context) error {
 		t.Log.Info("the table has changed", "table", table.Name, "columns", len(columns), "shards", len(table.Routing.Shards))
 	}
 	t.table, t.columns, t.computed = table, columns, map[string]bool{}
+	return nil
+}
+
+// noticeSwap says so, once, if another table has taken the place of the one that was loaded.
+func (t *target) noticeSwap(ctx context.Context) error {
+	table := t.table
+	if t.noticed != table && t.state().Tables.Differ(table.IDs) {
+		message := fmt.Sprintf("table %s %s", table.Name, offsets.ReplacedTable)
+		t.Log.Warn(message)
+		err := t.register.Act(ctx, t.lane, func(state *offsets.State) (string, []offsets.Range, error) {
+			return message, nil, state.ReplaceTables(table.IDs, t.register.Now())
+		})
+		if err != nil {
+			return err
+		}
+	}
+	t.noticed = table
 	return nil
 }
 

@@ -91,6 +91,9 @@ func (p *Pipeline) Run(ctx context.Context) error {
 		if err := s.wait.Retry(ctx, s.Store.Prepare); err != nil {
 			return membership{}, err
 		}
+		if err := s.target.noticeSwap(ctx); err != nil {
+			return membership{}, err
+		}
 		return membership{s.Options.Group, s.Options.Topics}, s.startup.enrol(ctx, cluster)
 	})
 }

@@ -137,6 +137,19 @@ func (s *State) ClaimLetters(generation uint64, now time.Time) error {
 	return nil
 }
 
+// PassLetters moves the redrive up to where some parts begin, past letters that it is to leave as they are.
+func (s *State) PassLetters(generation uint64, parts []Part) error {
+	verdict := ErrUnchanged
+	for _, part := range parts {
+		c, ok := s.Cursor(Redrive, part.Key)
+		if ok && c.Next() < part.Start && s.Lane(Redrive).Generation == generation && s.Holder(Redrive, part.Key) == nil {
+			s.GiveUp(Redrive, Range{part.Key, Interval{End: part.Start}})
+			verdict = nil
+		}
+	}
+	return verdict
+}
+
 // EndRun starts a lane's next run of records, if the last has so many.
 func (s *State) EndRun(name string, records int64) {
 	if lane := s.Lane(name); lane.Run.Records >= records {

@@ -41,6 +41,7 @@ type State struct {
 	Restarts  uint64 `json:"restarts,omitempty"`
 	Shutdowns uint64 `json:"shutdowns,omitempty"`
 	Lanes     []Lane `json:"lanes"`
+	Tables    Tables `json:"tables,omitzero"`
 
 	// Partitions is sorted by key.
 	Partitions []Partition `json:"-"`

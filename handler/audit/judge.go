@@ -9,6 +9,8 @@ type slot struct {
 	record        recordKind
 	// lettered says that a dead letter stands, which no redrive has loaded.
 	lettered bool
+	// discarded says that a person has given its dead letter up.
+	discarded bool
 	// first is the verdict of the first look.
 	first verdict
 }
@@ -52,6 +54,7 @@ const (
 	vacant verdict = iota
 	inTable
 	deadLettered
+	discarded
 	filtered
 	empty
 	unverified
@@ -110,6 +113,8 @@ func (j *judge) compare(s *slot) verdict {
 		return repeated
 	case s.lettered:
 		return deadLettered
+	case s.discarded && !stored:
+		return discarded
 	case s.record == badRecord && stored:
 		// It was loaded before the table or the settings changed.
 		return j.unlessRepeated(s.found, inTable)

@@ -21,6 +21,7 @@ type Report struct {
 	// that the table cannot show: Limits says why.
 	InTable      int64 `json:"in_table"`
 	DeadLettered int64 `json:"dead_lettered"`
+	Discarded    int64 `json:"discarded"`
 	Filtered     int64 `json:"filtered"`
 	Empty        int64 `json:"empty"`
 	Unverified   int64 `json:"unverified"`

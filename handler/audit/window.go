@@ -62,10 +62,11 @@ func (r *run) auditWindow(ctx context.Context, w *window) error {
 // readStored fills in what the dead letters and the table hold.
 func (r *run) readStored(ctx context.Context, w *window) error {
 	for i := range w.slots {
-		w.slots[i].lettered, w.slots[i].found = false, rows{}
+		w.slots[i].lettered, w.slots[i].discarded, w.slots[i].found = false, false, rows{}
 	}
 	err := r.DeadLetters.Read(ctx, w.Range, w.scope.incarnation, func(letter handler.Letter) error {
-		w.at(letter.Record.Offset).lettered = letter.LoadedBy == 0
+		s := w.at(letter.Record.Offset)
+		s.lettered, s.discarded = letter.LoadedBy == 0, letter.LoadedBy == handler.Discarded
 		return nil
 	})
 	if err != nil || r.traits.Blind != "" {
@@ -150,6 +151,9 @@ func (r *Report) count(s *slot, v verdict, key offsets.Key, offset int64) {
 		r.InTable++
 	case deadLettered:
 		r.DeadLettered++
+	case discarded:
+		r.Discarded++
+		r.Rows -= int64(s.wanted.count)
 	case filtered:
 		r.Filtered++
 	case empty:

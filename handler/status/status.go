@@ -30,6 +30,9 @@ const (
 // still counts as running.
 const lately = 30 * time.Second
 
+// newsFor is how long a table that was replaced stays in the notes. The history keeps it.
+const newsFor = 24 * time.Hour
+
 // Status is one pipeline at one time. What is not known is nil.
 type Status struct {
 	Pipeline string    `json:"pipeline"`
@@ -137,6 +140,9 @@ func (s *Status) addState(state *offsets.State) {
 	s.Paused, s.Table, s.Format = state.Paused, state.Source.Target, state.Source.Format
 	for _, lane := range state.Lanes {
 		s.Topics = append(s.Topics, lane.Topics...)
+	}
+	if at := state.Tables.Replaced; s.Time.Sub(at) < newsFor {
+		s.Notes = append(s.Notes, fmt.Sprintf("By %s, table %s %s", at.Format(time.RFC3339), s.Table, offsets.ReplacedTable))
 	}
 	if state.Repairing() {
 		s.Notes = append(s.Notes, fmt.Sprintf("%q is unfinished, so some rows may be there twice. If it is not running, run it again.", state.Repair().Lane))

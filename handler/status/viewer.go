@@ -50,6 +50,11 @@ type RejectFilter struct {
 	Samples, SampleBytes int
 }
 
+// Letters is the filter without its samples.
+func (f RejectFilter) Letters() handler.LetterFilter {
+	return handler.LetterFilter{From: f.From, To: f.To, Cause: f.Cause, Column: f.Column}
+}
+
 // Rejects are the dead letters with one cause and column.
 type Rejects struct {
 	Cause   coerce.Cause `json:"cause"`

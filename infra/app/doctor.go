@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,7 @@ func (p *Pipeline) Checkup(ctx context.Context, fix bool) []clickhouse.Finding {
 		findings = append(findings, finding("clickhouse", "", tableErr))
 	} else if table, err := p.DB.Inspect(ctx); err == nil {
 		findings, target = append(findings, p.checkColumns(table)), table.Name
+		findings = append(findings, p.checkSwap(ctx, table)...)
 	} else if isAway(err) {
 		// Any other cause is among the findings already.
 		findings = append(findings, finding("columns", "", err))
@@ -71,6 +73,17 @@ func (p *Pipeline) checkColumns(table *handler.Table) clickhouse.Finding {
 		err = &handler.ConfigError{Err: err}
 	}
 	return finding("columns", fmt.Sprintf("%s messages can fill each column that is sent (%d)", p.Format, len(columns)), err)
+}
+
+// checkSwap warns of a table that has replaced the one that was loaded, until a worker has noted that.
+// A state that cannot be read is another check's finding.
+func (p *Pipeline) checkSwap(ctx context.Context, table *handler.Table) []clickhouse.Finding {
+	snapshot, readErr := p.Store.Read(ctx)
+	state, err := offsets.Decode(p.Options.Pipeline, snapshot.Rows)
+	if cmp.Or(readErr, err) != nil || !state.Tables.Differ(table.IDs) {
+		return nil
+	}
+	return []clickhouse.Finding{{Check: "table", Level: clickhouse.Warning, Message: table.Name + " " + offsets.ReplacedTable}}
 }
 
 func (p *Pipeline) judgeTopics(cluster handler.Cluster, err error) clickhouse.Finding {

@@ -117,6 +117,7 @@ func drawAudit(p *page, r *audit.Report) {
 	tally("in the table, once", r.InTable)
 	tally("in the dead letters", r.DeadLettered)
 	tally("filtered by SLUICE_MATCH or the transform", r.Filtered)
+	tally("discarded from the dead letters", r.Discarded)
 	tally("tombstones and empty messages", r.Empty)
 	tally("unverified", r.Unverified)
 	tally("in the table, and since compacted away in Kafka", r.Compacted)

@@ -1,9 +1,13 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"sluice/handler/status"
+	"sluice/infra/app"
+	"sluice/infra/config"
 )
 
 // The bounds keep the server's sample, and the report, small.
@@ -14,14 +18,19 @@ const (
 
 func (s *session) deadLettersCommand() *cobra.Command {
 	var filter status.RejectFilter
+	var discard bool
 	cmd := &cobra.Command{
 		Use:   "dead-letters",
 		Short: "Group the rejected messages by reason, with samples",
 		Long: `Group a pipeline's dead letters by cause and column, the largest group first,
 each with its latest samples. Those that a redrive has loaded are left out. The
-whole messages are in the table sluice_dead_letters.`,
+whole messages are in the table sluice_dead_letters.
+
+With --discard it says how many match, asks, and gives those up: no redrive loads
+them, no audit misses them, and the history has an entry for it.`,
 		Example: `  sluice dead-letters --from 1h
-  sluice dead-letters --column price --samples 20 --json`,
+  sluice dead-letters --column price --samples 20 --json
+  sluice dead-letters --cause malformed --to 7d --discard`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if filter.Samples < 0 || filter.Samples > mostSamples {
@@ -29,18 +38,33 @@ whole messages are in the table sluice_dead_letters.`,
 			} else if filter.SampleBytes < 0 || filter.SampleBytes > mostSampleBytes {
 				return usageError("--sample-bytes is %d, but must be from 0 to %d", filter.SampleBytes, mostSampleBytes)
 			}
+			if discard {
+				return s.discard(cmd.Context(), filter)
+			}
 			return view(cmd.Context(), s, filter.Period, func(v *status.Viewer) (status.DeadLetters, error) {
 				return v.DeadLetters(cmd.Context(), filter)
 			}, drawDeadLetters)
 		},
 	}
 	flags := cmd.Flags()
-	periodFlags(flags, &filter.Period)
-	flags.StringVar((*string)(&filter.Cause), "cause", "", "only those with this `CAUSE`, such as bad_value")
-	flags.StringVar(&filter.Column, "column", "", "only those that were bad in this `COLUMN`")
+	letterFlags(flags, &filter)
+	flags.BoolVar(&discard, "discard", false, "give up the letters that match, on record")
 	flags.IntVar(&filter.Samples, "samples", 3, "the most samples for each group")
 	flags.IntVar(&filter.SampleBytes, "sample-bytes", 200, "the most bytes of a sample's message")
 	return cmd
+}
+
+func (s *session) discard(ctx context.Context, filter status.RejectFilter) error {
+	if err := checkPeriod(filter.Period); err != nil {
+		return err
+	}
+	return s.onState(ctx, config.ToSteer(), func(p *app.Pipeline) error {
+		change, err := p.Discard(ctx, filter.Letters(), s.confirm(ctx))
+		if err != nil {
+			return err
+		}
+		return s.reportChange(change, true)
+	})
 }
 
 func drawDeadLetters(p *page, letters status.DeadLetters) {

@@ -29,10 +29,24 @@ func periodFlags(flags *pflag.FlagSet, period *status.Period) {
 	flags.Func("to", "only what happened before this `TIME`", into(&period.To))
 }
 
-// view asks one pipeline's viewer for a report on a period, and writes that.
-func view[Report any](ctx context.Context, s *session, period status.Period, ask func(*status.Viewer) (Report, error), draw func(*page, Report)) error {
+// letterFlags adds the flags that pick dead letters.
+func letterFlags(flags *pflag.FlagSet, filter *status.RejectFilter) {
+	periodFlags(flags, &filter.Period)
+	flags.StringVar((*string)(&filter.Cause), "cause", "", "only those with this `CAUSE`, such as bad_value")
+	flags.StringVar(&filter.Column, "column", "", "only those that were bad in this `COLUMN`")
+}
+
+func checkPeriod(period status.Period) error {
 	if !period.To.IsZero() && !period.From.Before(period.To) {
 		return usageError("--from is %s, but must be before --to, which is %s", instant(period.From), instant(period.To))
+	}
+	return nil
+}
+
+// view asks one pipeline's viewer for a report on a period, and writes that.
+func view[Report any](ctx context.Context, s *session, period status.Period, ask func(*status.Viewer) (Report, error), draw func(*page, Report)) error {
+	if err := checkPeriod(period); err != nil {
+		return err
 	}
 	return s.onState(ctx, config.ToSteer(), func(p *app.Pipeline) error {
 		report, err := app.Patiently(ctx, func() (Report, error) { return ask(p.Viewer()) })

@@ -75,6 +75,7 @@ func (s *session) addCommands(root *cobra.Command) {
 		s.shutdownCommand(),
 		s.resetCommand(),
 		s.resolveCommand(),
+		s.forgetCommand(),
 	)
 	group("Many pipelines",
 		s.applyCommand(),

@@ -113,19 +113,12 @@ func (a archive) Hours(ctx context.Context, filter status.Filter) ([]status.Hour
 // Rejects keeps a bounded sample for each group as it scans, where sorting the
 // letters would hold all of their messages.
 func (a archive) Rejects(ctx context.Context, filter status.RejectFilter) ([]status.Rejects, error) {
-	where := a.during(filter.Period) + " AND loaded_by = 0"
-	if filter.Cause != "" {
-		where += " AND cause = " + Literal(string(filter.Cause))
-	}
-	if filter.Column != "" {
-		where += " AND `column` = " + Literal(filter.Column)
-	}
 	sql := fmt.Sprintf("SELECT toString(cause), toString(`column`), n, first, last, s.1, s.2, s.3, s.4, s.5, s.6, s.7 FROM ("+
 		"SELECT cause, `column`, toInt64(count()) AS n, min(time) AS first, max(time) AS last, "+
 		"groupArraySorted(%d)((-toUnixTimestamp64Milli(time), toString(topic), `partition`, `offset`, toString(reason), "+
-		"substring(ifNull(value, ''), 1, %d), toInt64(length(ifNull(value, ''))))) AS s "+
-		"FROM %s FINAL WHERE %s GROUP BY cause, `column`) ORDER BY n DESC, cause, `column`",
-		max(filter.Samples, 1), filter.SampleBytes, a.db.Own(lettersTable), where)
+		"substring(ifNull(value, ''), 1, %d), toInt64(length(ifNull(value, ''))))) AS s"+
+		"%s GROUP BY cause, `column`) ORDER BY n DESC, cause, `column`",
+		max(filter.Samples, 1), filter.SampleBytes, a.openLetters(filter.Letters()))
 	var groups []status.Rejects
 	err := a.db.QueryState(ctx, lettersTable, sql, func(row Row) error {
 		group, err := scanRejects(row, filter.Samples)

@@ -245,10 +245,12 @@ func (t *target) Remove(ctx context.Context, ranges []offsets.Range, batches []o
 			return err
 		}
 		for _, keeper := range sh.keepers() {
+			// A lightweight delete rewrites no column, but a table with projections refuses it.
+			light := !slices.ContainsFunc(keeper.definition.Inside().Items(), func(item lex.Tokens) bool { return item.At(0).Is("PROJECTION") })
 			for some := range slices.Chunk(ranges, mostListed) {
 				for ids := range slices.Chunk(batches, mostListed) {
 					where := fmt.Sprintf("(%s) AND _batch IN (%s)", atOffsets(some, true), quote.List(ids, func(id offsets.BatchID) string { return fmt.Sprint(id) }))
-					if err := keeper.remove(ctx, s, where); err != nil {
+					if err := keeper.remove(ctx, s, where, light); err != nil {
 						return err
 					}
 				}
@@ -259,7 +261,7 @@ func (t *target) Remove(ctx context.Context, ranges []offsets.Range, batches []o
 }
 
 // remove deletes rows, and waits until every replica that is active has.
-func (t *table) remove(ctx context.Context, s *conn.Session, where string) error {
+func (t *table) remove(ctx context.Context, s *conn.Session, where string, light bool) error {
 	left := func() (rows uint64, err error) {
 		err = s.Use(ctx, func(s *conn.Session) error {
 			return t.read(ctx, s, t.name, conn.Query{SQL: "SELECT count() FROM " + t.name.SQL() + " WHERE " + where, Long: true},
@@ -270,12 +272,13 @@ func (t *table) remove(ctx context.Context, s *conn.Session, where string) error
 	if rows, err := left(); err != nil || rows == 0 {
 		return err
 	}
-	// A lightweight delete rewrites no column, but a table with projections refuses it.
-	sql := "DELETE FROM " + t.name.SQL() + " WHERE " + where
-	if slices.ContainsFunc(t.definition.Inside().Items(), func(item lex.Tokens) bool { return item.At(0).Is("PROJECTION") }) {
-		sql = "ALTER TABLE " + t.name.SQL() + " DELETE WHERE " + where
+	sql := "ALTER TABLE " + t.name.SQL() + " DELETE WHERE " + where
+	if light {
+		sql = "DELETE FROM " + t.name.SQL() + " WHERE " + where
 	}
-	err := mutate(ctx, s, sql)
+	err := s.Use(ctx, func(s *conn.Session) error {
+		return s.Exec(ctx, conn.Query{SQL: sql, Long: true, Quiet: true, Forced: settings.Set{"mutations_sync": "2", "lightweight_deletes_sync": "2"}})
+	})
 	if !fault.HasCode(err, proto.ErrUnfinished) {
 		return err
 	}
@@ -284,12 +287,5 @@ func (t *table) remove(ctx context.Context, s *conn.Session, where string) error
 	if countErr != nil || rows == 0 {
 		return countErr
 	}
-	return fmt.Errorf("the old rows of %s are still there. See system.mutations, and then run this again: %s", t.name, err.Error())
-}
-
-// mutate runs a mutation to its end, on all replicas.
-func mutate(ctx context.Context, s *conn.Session, sql string) error {
-	return s.Use(ctx, func(s *conn.Session) error {
-		return s.Exec(ctx, conn.Query{SQL: sql, Long: true, Quiet: true, Forced: settings.Set{"mutations_sync": "2", "lightweight_deletes_sync": "2"}})
-	})
+	return fmt.Errorf("rows that were to go are still in %s. See system.mutations, and then run this again: %s", t.name, err.Error())
 }

@@ -140,7 +140,13 @@ func (t *target) describe(v *survey) (*handler.Table, error) {
 	first := v.readings[0]
 	out := &handler.Table{Name: t.cfg.Target(), Version: v.version(), Transformed: first.transform != nil, Idempotent: true, HasRow: true}
 	var placements []string
+	out.IDs = map[string]string{}
 	for _, r := range v.readings {
+		server := r.peer.UUID
+		if r.peer.Cloud() {
+			server = "cloud" // Its servers come and go, and share their tables.
+		}
+		out.IDs[server] = r.root.uuid
 		placements = append(placements, r.placement())
 		out.Idempotent = out.Idempotent && r.idempotent()
 		out.HasRow = out.HasRow && r.stores("_row")

@@ -38,3 +38,40 @@ func TestStatusSaysHowFreshTheTableIsAndWhoHoldsItUp(t *testing.T) {
 	require.Contains(t, r.awaitStall(status.Stranger).Message, `client "debugger"`)
 	require.Regexp(t, `debugger +127.0.0.1 +3 +not named as one of sluice's workers`, r.sluice(0, "status"))
 }
+
+func TestStatusShowsTheErrorThatAWorkerIsWaitingOut(t *testing.T) {
+	r := newRig(t, evidenceSchema()...)
+	r.send(3)
+	r.load()
+	r.db.Exec(t, "SYSTEM STOP MERGES events", "ALTER TABLE events MODIFY SETTING parts_to_throw_insert = 1")
+	r.send(3)
+	worker := r.start()
+	require.Contains(t, r.awaitStall(status.Failing).Message, "Too many parts")
+	r.db.Exec(t, "ALTER TABLE events RESET SETTING parts_to_throw_insert")
+	r.awaitCaughtUp(worker)
+	require.Nil(t, r.status().Stall)
+	r.verify()
+}
+
+func TestATableThatWasSwappedOrMadeAnewIsNoticed(t *testing.T) {
+	const says = "events was swapped or made anew"
+	r := newRig(t, evidenceSchema()...)
+	r.send(6)
+	worker := r.start()
+	r.awaitCaughtUp(worker)
+	r.db.Exec(t, "ALTER TABLE events ADD COLUMN more String", "CREATE TABLE spare AS events", "INSERT INTO spare SELECT * FROM events")
+	require.NotContains(t, r.sluice(0, "doctor"), says)
+	r.db.Exec(t, "EXCHANGE TABLES events AND spare")
+	require.Contains(t, r.sluice(0, "doctor"), says)
+	r.send(6)
+	r.awaitCaughtUp(worker)
+	r.stop(worker)
+	require.Contains(t, worker.Stderr(), says)
+	require.Contains(t, r.sluice(0, "status"), says)
+
+	r.db.Exec(t, append([]string{"DROP TABLE events"}, evidenceSchema()...)...)
+	require.Contains(t, r.sluice(0, "run"), says, "with nothing to load")
+	require.Len(t, r.history("--kind", "action").Entries, 2)
+	r.sluice(0, "audit", "--fix", "--yes")
+	r.verify()
+}

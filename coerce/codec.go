@@ -34,6 +34,9 @@ func NewCodec(format Format, options Options) (*Codec, error) {
 	if err := options.Validate(); err != nil {
 		return nil, err
 	}
+	if options.Envelope.IsOTLP() {
+		return nil, fmt.Errorf("%s is read by a format: give an otlp.Format, and no envelope", options.Envelope)
+	}
 	c := &Codec{format: format, options: options.withDefaults()}
 	c.modes, _ = c.options.OnBadValue.byColumn()
 	c.fingerprint = fmt.Sprintf("rules=%d format=%q%s", rules, format.Fingerprint(), c.options.fingerprint())

@@ -64,7 +64,12 @@ const (
 	NoEnvelope       Envelope = "none"
 	ConnectEnvelope  Envelope = "connect"
 	DebeziumEnvelope Envelope = "debezium"
+	OTLPLogs         Envelope = "otlp-logs"
+	OTLPTraces       Envelope = "otlp-traces"
 )
+
+// IsOTLP says that the envelope is OpenTelemetry's, which package otlp reads as a format.
+func (e Envelope) IsOTLP() bool { return e == OTLPLogs || e == OTLPTraces }
 
 // TombstoneMode says what a record without a value becomes.
 type TombstoneMode string
@@ -104,7 +109,7 @@ type Options struct {
 	TimeLayout ByColumn `envconfig:"TIME_LAYOUT" desc:"How times are written, in strftime's or Go's form: %d/%m/%Y for all columns, or born=%d/%m/%Y for some. A | separates alternatives."`
 	TimeUnit   ByColumn `envconfig:"TIME_UNIT" desc:"What epoch numbers count (d, s, ms, us or ns): ms for all columns, or seen=ms for some. By default a number's size tells."`
 
-	Envelope   Envelope      `envconfig:"ENVELOPE" default:"none" oneof:"none,connect,debezium" desc:"Unwrap Kafka Connect's schema and payload, or Debezium's change events, which also fill _op, _version and _deleted."`
+	Envelope   Envelope      `envconfig:"ENVELOPE" default:"none" oneof:"none,connect,debezium,otlp-logs,otlp-traces" desc:"Unwrap Kafka Connect's schema and payload, or Debezium's change events, which also fill _op, _version and _deleted; or OpenTelemetry's logs or traces, in FORMAT json or protobuf."`
 	Tombstones TombstoneMode `envconfig:"TOMBSTONES" default:"skip" oneof:"skip,keep" desc:"Skip records without a value, or keep each as a row of its key's fields, with _deleted set to 1."`
 
 	UnmatchedColumn string `envconfig:"UNMATCHED_COLUMN" desc:"A JSON, Map or String column that takes all the fields that match no other."`
@@ -142,7 +147,7 @@ func (o Options) Validate() error {
 	_, err := o.OnBadValue.byColumn()
 	errs = append(errs, err, o.checkExplode())
 	check(slices.Contains([]Compression{NoCompression, Gzip, Zstd, Snappy, LZ4}, o.Decompress), "SLUICE_DECOMPRESS is %q, but must be none, gzip, zstd, snappy or lz4", o.Decompress)
-	check(slices.Contains([]Envelope{NoEnvelope, ConnectEnvelope, DebeziumEnvelope}, o.Envelope), "SLUICE_ENVELOPE is %q, but must be none, connect or debezium", o.Envelope)
+	check(slices.Contains([]Envelope{NoEnvelope, ConnectEnvelope, DebeziumEnvelope, OTLPLogs, OTLPTraces}, o.Envelope), "SLUICE_ENVELOPE is %q, but must be none, connect, debezium, otlp-logs or otlp-traces", o.Envelope)
 	check(o.Tombstones == SkipTombstones || o.Tombstones == KeepTombstones, "SLUICE_TOMBSTONES is %q, but must be skip or keep", o.Tombstones)
 	check(o.MaxMessageBytes > 0 && o.MaxMessageBytes <= mostMessageBytes, "SLUICE_MAX_MESSAGE_BYTES is %d, but must be from 1 to 256MiB", o.MaxMessageBytes)
 	check(o.NewColumnsMax > 0, "SLUICE_NEW_COLUMNS_MAX is %d, but must be at least 1", o.NewColumnsMax)

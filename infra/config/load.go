@@ -82,6 +82,7 @@ func (s Sources) Load(needs Needs) (*Settings, error) {
 	}
 	l.fillFamilies()
 	l.require(needs)
+	settings.Format.Envelope = settings.Values.Envelope
 	l.validate()
 	l.settings.derive()
 	l.settings.HasKafka = s.Has(brokers)

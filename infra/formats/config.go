@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"sluice/coerce"
 	"sluice/coerce/csv"
 	"sluice/coerce/protobuf"
 	"sluice/coerce/schema"
@@ -40,6 +41,9 @@ type Config struct {
 	CSVOptions
 	ProtobufOptions
 	Registry
+
+	// Envelope repeats that of coerce.Options, since OTLP brings its own schema.
+	Envelope coerce.Envelope
 }
 
 // Validate returns one error for each wrong setting, joined.
@@ -49,6 +53,11 @@ func (c Config) Validate() error {
 		if !ok {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
+	}
+	if c.Envelope.IsOTLP() {
+		check(c.Format == "" || c.Format == JSON || c.Format == Protobuf, "SLUICE_FORMAT is %s, but SLUICE_ENVELOPE=%s needs json or protobuf", c.Format, c.Envelope)
+		check(len(c.Schema) == 0, "SLUICE_SCHEMA is set, but SLUICE_ENVELOPE=%s has its schema built in", c.Envelope)
+		return errors.Join(errs...)
 	}
 	switch c.Format {
 	case CSV, TSV:

@@ -11,6 +11,7 @@ import (
 	"sluice/coerce"
 	"sluice/coerce/avro"
 	"sluice/coerce/json"
+	"sluice/coerce/otlp"
 	"sluice/coerce/protobuf"
 	"sluice/coerce/raw"
 	"sluice/coerce/schema"
@@ -24,6 +25,10 @@ import (
 // Its error is a *handler.AwayError for a URL that does not answer, and else a
 // *handler.ConfigError.
 func Open(ctx context.Context, config Config, options coerce.Options, log *slog.Logger) (*coerce.Codec, error) {
+	config.Envelope = options.Envelope
+	if options.Envelope.IsOTLP() {
+		options.Envelope = coerce.NoEnvelope
+	}
 	if err := config.Validate(); err != nil {
 		return nil, &handler.ConfigError{Err: err}
 	}
@@ -42,6 +47,9 @@ func Open(ctx context.Context, config Config, options coerce.Options, log *slog.
 }
 
 func (c Config) open(ctx context.Context, log *slog.Logger) (coerce.Format, error) {
+	if c.Envelope.IsOTLP() {
+		return otlp.Format{Traces: c.Envelope == coerce.OTLPTraces, JSON: c.Format != Protobuf}, nil
+	}
 	switch c.Format {
 	case JSON, "":
 		return schema.JSON{Format: json.Format{}}.In(c.Dialect()), nil

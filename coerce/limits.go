@@ -40,9 +40,29 @@ func (r *Record) checkHeaders() error {
 	return nil
 }
 
+// copies says how many columns read each part of a record again for every row.
+type copies struct{ value, key, headers int }
+
+func (c *copies) add(s source) {
+	switch s {
+	case fromContent:
+		c.value++
+	case fromKey:
+		c.key++
+	case fromHeaders, fromHeaderNames, fromHeaderValues:
+		c.headers++
+	default:
+	}
+}
+
 // checkRows rejects a message that has these rows, and goes on.
 func (w *worker) checkRows(rows int) error {
-	if most := w.plan.mostBytes; rows*(w.plan.width+w.plan.copies*w.record.footprint()) > most {
+	r, c := w.record, &w.plan.copies
+	copied := c.value*len(r.Value) + c.key*len(r.Key)
+	if c.headers > 0 {
+		copied += c.headers * (r.footprint() - len(r.Value) - len(r.Key))
+	}
+	if most := w.plan.mostBytes; rows*(w.plan.width+copied) > most {
 		return Rejectf(OverLimit, "the message holds more than %d rows, which would take over %d bytes in this table; SLUICE_MAX_MESSAGE_BYTES raises that", rows, most)
 	}
 	return nil

@@ -45,9 +45,9 @@ type plan struct {
 	collects bool
 	// direct says that a JSON row's members can be stored while it is being read.
 	direct bool
-	// width is about the size of an empty row, and copies how often it holds the
-	// record's bytes.
-	width, copies int
+	// width is about the size of an empty row.
+	width  int
+	copies copies
 	// mostBytes is the most that one message may add to the columns.
 	mostBytes int
 }
@@ -127,9 +127,7 @@ func (p *plan) addColumn(i int) (err error) {
 		p.keySlots, s.decodesKey = append(p.keySlots, i), mapped || !isText(s.Family)
 		p.readsKey, p.needsKey = p.readsKey || s.decodesKey, p.needsKey || !isText(s.Family)
 	}
-	if s.source == fromKey || (s.source >= fromHeaders && s.source <= fromContent) {
-		p.copies++
-	}
+	p.copies.add(s.source)
 	return s.source.check(s.Type)
 }
 
@@ -145,7 +143,8 @@ func (p *plan) addField(i int, path string, mapped bool) {
 	switch {
 	// A path that starts with $ is the message's own, whatever follows.
 	case !strings.HasPrefix(path, "$") && p.codec.options.isFact(field):
-		from, p.copies = p.facts, p.copies+1
+		from = p.facts
+		p.copies.add(sourceNamed(field))
 		if field == "_key" {
 			p.keySlots, p.readsKey, p.needsKey = append(p.keySlots, i), true, true
 			p.enterKey(steps)

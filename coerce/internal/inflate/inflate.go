@@ -49,6 +49,8 @@ func (b *Buffer) Trim() {
 // Part returns what src expands to by gzip, zlib, deflate, zstd, snappy or lz4. It
 // is good until Reset.
 func (b *Buffer) Part(method string, src []byte) ([]byte, error) {
+	// zstd reads on into whatever room src has.
+	src = slices.Clip(src)
 	// Not every library can go on where its room ended, so each try starts anew.
 	for left := b.Most - b.total; ; {
 		at, size := len(b.data), min(cap(b.data)-len(b.data)-slack, left)

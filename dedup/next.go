@@ -177,9 +177,10 @@ func (c *Case) gauges(i int) (then, now offsets.Gauge) {
 	return then, now
 }
 
-// steady picks the shards that were seen not to have restarted.
+// steady picks the shards that were seen not to have restarted. The fence of an attempt
+// that sends the missing rows reads no gauge, so it could not vouch for that.
 func (c *Case) steady(shards []int) []int {
-	if c.Gauges == nil {
+	if c.Gauges == nil || c.Batch.Attempt.Send == offsets.SendMissing {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(shards), func(i int) bool { return c.Tries[i] == Never || MayHoldEmptyToken(c.gauges(i)) })

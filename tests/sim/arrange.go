@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"sluice/handler"
@@ -11,7 +10,7 @@ import (
 
 // arrange draws a run's table, settings, faults, records and commands. Each run
 // has only some kinds of fault, so that rare pairs of them meet often.
-func (w *world) arrange(focus []string) {
+func (w *world) arrange(wanted focus) {
 	c := w.clickhouse
 	c.layout = layout{
 		positions: w.chance(0.6), replacing: w.chance(0.1), view: w.chance(0.25), replicated: w.chance(0.3),
@@ -19,6 +18,7 @@ func (w *world) arrange(focus []string) {
 		logs:   [...]logAccess{noLogs, noLogs, partLogOnly, unflushedLogs, fullLogs, fullLogs}[w.rand.IntN(6)],
 		window: 48, lifetime: 30 * time.Second, tablePartitions: 1 + w.rand.Int64N(3),
 	}
+	wanted.shape(&c.layout)
 	if c.replicated {
 		c.replicas = 2 + w.rand.IntN(2)
 	}
@@ -39,13 +39,13 @@ func (w *world) arrange(focus []string) {
 	if w.chance(0.1) {
 		w.options.OnDoubt = handler.DoubtToken
 	}
-	w.arrangeFaults(focus)
+	w.arrangeFaults(wanted)
 
 	for range 2 + w.rand.IntN(2) {
 		w.errand(w.between(0, recordsEnd), w.burst)
 	}
 	w.burst()
-	liveAfter := w.arrangeCommands()
+	liveAfter := w.arrangeCommands(wanted)
 	for f := crash; f < faultKinds; f++ {
 		if w.enabled[f] {
 			w.atSteps = append(w.atSteps, f)
@@ -62,18 +62,19 @@ func (w *world) arrange(focus []string) {
 }
 
 // arrangeFaults draws the kinds of fault that the run has, of those that its table can meet.
-func (w *world) arrangeFaults(focus []string) {
+func (w *world) arrangeFaults(wanted focus) {
 	c, on := w.clickhouse, &w.enabled
 	share := 0.05 + 0.25*w.rand.Float64()
-	if len(focus) > 0 {
+	if len(wanted) > 0 {
 		share = 0.02
 	}
 	for f := range faultKinds {
-		on[f] = w.chance(share) || slices.Contains(focus, f.String())
+		on[f] = w.chance(share) || wanted.has(f.String())
 	}
 	on[crash] = on[crash] || w.chance(0.4)
-	// The key of a table that collapses rows decides which are the same, and a view would see each of them.
-	on[changedKey], on[addedView] = on[changedKey] && !c.replacing, on[addedView] && !c.replacing
+	// A view that was populated from a table that collapses rows would get those that have yet to collapse.
+	on[changedSortingKey], on[addedView] = on[changedSortingKey] && c.replacing, on[addedView] && !c.replacing
+	c.barring = on[passingRefusal]
 	on[cutOffReplica] = on[cutOffReplica] && c.replicated
 	on[powerCut] = on[powerCut] && !c.replicated && !c.expires
 	// Beside an older worker the promise is that release's, which leaves out chores and backups.
@@ -91,6 +92,9 @@ func (w *world) burst() {
 	if w.clickhouse.transform {
 		kinds = append(kinds, filtered, poison)
 	}
+	if w.enabled[passingRefusal] {
+		kinds = append(kinds, barred, barred, barred)
+	}
 	for range 2 + w.rand.IntN(6) {
 		w.kafka.produce(w.rand.IntN(len(w.kafka.logs)), kinds[w.rand.IntN(len(kinds))])
 		w.outcome.Records++
@@ -98,12 +102,12 @@ func (w *world) burst() {
 }
 
 // arrangeCommands draws what people do beside the live workers, and returns when those start.
-func (w *world) arrangeCommands() time.Duration {
+func (w *world) arrangeCommands(wanted focus) time.Duration {
 	when := w.between(500*time.Millisecond, recordsEnd)
 	if w.enabled[takenBackup] {
 		return 0 // A restore would undo what they did.
 	}
-	switch w.rand.IntN(10) {
+	switch wanted.command(w.rand.IntN(10)) {
 	case 0:
 		// A live lane at latest and a backfill from earliest must meet with no gap
 		// and no overlap, whichever comes first.

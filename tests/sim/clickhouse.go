@@ -39,10 +39,13 @@ type clickhouse struct {
 	// version counts DDL. partitioning is the part of it that moves rows, and
 	// extraColumns the part that only adds columns.
 	version, partitioning, extraColumns int64
-	identities                          int
-	open                                []*openInsert
-	own                                 ownTables
-	backup                              *backup
+	sortingKey                          uint64
+	// barring says that the server still refuses barred records.
+	barring    bool
+	identities int
+	open       []*openInsert
+	own        ownTables
+	backup     *backup
 	// stateAlone says that the state was restored, and the tables were not.
 	stateAlone bool
 }
@@ -108,7 +111,7 @@ func (c *clickhouse) gauge(s *server, n *node) offsets.Gauge {
 	uptime := (c.now - n.booted).Truncate(time.Second)
 	g := offsets.Gauge{
 		Shard: s.id, Now: c.time().Truncate(time.Millisecond), Booted: c.time().Truncate(time.Second).Add(-uptime),
-		Release: "26." + strconv.Itoa(s.release), Key: 1,
+		Release: "26." + strconv.Itoa(s.release), Key: 1 + c.sortingKey,
 	}
 	columns := 1 + c.extraColumns
 	for _, t := range s.tables {
@@ -136,7 +139,7 @@ func (c *clickhouse) compute(block *coerce.Block) ([]coerce.Origin, error) {
 	for row := range block.Rows() {
 		o := block.Origin(row)
 		switch r := c.kafka.record(o.Topic, o.Partition, o.Offset); {
-		case r != nil && r.kind == poison:
+		case r != nil && (r.kind == poison || r.kind == barred && c.barring):
 			return nil, &handler.RefusedError{Err: errors.New("a constraint is violated")}
 		case r == nil || r.kind != filtered:
 			origins = append(origins, o)

@@ -42,11 +42,13 @@ const (
 	addedColumn
 	changedKey
 	changedSetting
+	passingRefusal
 	addedShard
 	addedPartition
 	takenBackup
 
 	// The rest are an operator's chores.
+	changedSortingKey
 	refilledTable
 	swappedTable
 	reattachedPartition
@@ -68,6 +70,7 @@ func (f fault) String() string {
 		olderWorker: "older worker's swap", brokerDown: "broker down", orderlyRestart: "orderly restart", serverKill: "server kill",
 		powerCut: "power cut", cutOffReplica: "replica cut off", upgrade: "upgrade", eviction: "evicted token", compaction: "compaction",
 		retention: "retention", addedColumn: "added column", changedKey: "changed key", changedSetting: "changed setting",
+		passingRefusal: "passing refusal", changedSortingKey: "changed sorting key",
 		addedShard: "added shard", addedPartition: "added partition", takenBackup: "backup and restore",
 		refilledTable: "refilled table", swappedTable: "swapped table", reattachedPartition: "reattached partition",
 		droppedPartition: "dropped partition", resetWindow: "window reset", hiddenWriter: "hidden writer",
@@ -117,6 +120,8 @@ func (w *world) possible(f fault) bool {
 		return c.settled()
 	case changedView, droppedView:
 		return c.hasViews()
+	case passingRefusal:
+		return c.barring
 	case powerCut:
 		return c.noEvidence() == "" && !w.person.busy
 	default:
@@ -176,6 +181,8 @@ func (w *world) inflict(f fault, p *process) {
 		c.version++
 	case changedSetting:
 		w.strict = !w.strict
+	case passingRefusal:
+		c.barring = false
 	case addedShard:
 		c.addServer()
 	case addedPartition:

@@ -75,10 +75,11 @@ func (c *clickhouse) fenced(ctx context.Context, o *openInsert, fence handler.Fe
 // rowsInsert is an open insert of rows. It keeps the tables that it found when it opened.
 type rowsInsert struct {
 	openInsert
-	server *server
-	tables []*table
-	id     queryID
-	token  string
+	server     *server
+	tables     []*table
+	id         queryID
+	token      string
+	sortingKey uint64
 	// blocks holds the rows of each table partition.
 	blocks [maxTablePartitions][]storedRow
 	// remembered says, for each table and table partition, that the window had the token at the opening.
@@ -101,7 +102,7 @@ func (c *clickhouse) Insert(ctx context.Context, in handler.Insert) (handler.Ack
 	}
 	origins, refusal := c.compute(in.Block)
 	o := &rowsInsert{
-		openInsert: openInsert{Try: in.Try, node: n}, server: s, tables: slices.Clone(s.tables), token: in.Token,
+		openInsert: openInsert{Try: in.Try, node: n}, server: s, tables: slices.Clone(s.tables), token: in.Token, sortingKey: c.sortingKey,
 		id: queryID{in.Try, in.Mark}, receipt: dedup.Receipt{Sent: in.Block.Rows(), Rows: len(origins), Steady: in.Steady},
 		remembered: make([][maxTablePartitions]bool, len(s.tables)),
 	}
@@ -165,13 +166,14 @@ func (c *clickhouse) commitPart(o *rowsInsert, table int, tablePartition int64) 
 		return nil, errServerAway
 	}
 	o.receipt.Blocks++
-	p := &part{number: c.number(t, tablePartition), tablePartition: tablePartition, token: o.token, rows: rows}
+	p := &part{number: c.number(t, tablePartition), tablePartition: tablePartition, token: o.token, rows: rows, sortingKey: o.sortingKey}
 	if t.remembers(o.token, tablePartition, s.release) {
 		o.receipt.Duplicates++
 		return nil, nil //nolint:nilnil // A duplicate is neither.
 	}
-	// The promise leaves out a replay that is held up while its token leaves the window, and a commit that nobody could wait for.
-	if o.remembered[table][tablePartition] || o.unseen {
+	// The promise leaves out a pending batch's replay that is held up while its token leaves the window, and a commit that nobody could wait for.
+	if o.remembered[table][tablePartition] && c.state().Batch(o.Batch) != nil ||
+		o.unseen && slices.ContainsFunc(t.parts, func(p *part) bool { return p.token == o.token }) {
 		c.allow(rows, repeated)
 	}
 	c.remember(s, t, o.token, tablePartition)

@@ -78,11 +78,12 @@ func (c *clickhouse) copies(index int) map[coerce.Origin]int {
 		type key struct {
 			coerce.Origin
 			tablePartition int64
+			sortingKey     uint64
 		}
 		merged := map[key]bool{}
 		for _, p := range s.tables[index].parts {
 			for _, r := range p.rows {
-				at := key{r.Origin, p.tablePartition}
+				at := key{r.Origin, p.tablePartition, p.sortingKey}
 				if !merged[at] {
 					copies[r.Origin]++
 				}
@@ -97,7 +98,7 @@ func (c *clickhouse) copies(index int) map[coerce.Origin]int {
 
 // judge says what is wrong with a record's rows and letter, or "".
 func (r *record) judge(origin coerce.Origin, copies map[coerce.Origin]int, lettered, collapses bool) string {
-	rejectable := r.kind == bad || r.kind == poison || r.kind == iffy
+	rejectable := r.kind == bad || r.kind == poison || r.kind == iffy || r.kind == barred
 	if lettered && !rejectable && !r.alsoLetter {
 		return "is good, but has a dead letter"
 	}
@@ -110,7 +111,7 @@ func (r *record) judge(origin coerce.Origin, copies map[coerce.Origin]int, lette
 		}
 	}
 	least, most := 1+r.owed, 1+r.owed+r.spare
-	if collapses || r.kind == iffy || r.alsoLetter {
+	if collapses || r.kind == iffy || r.kind == barred || r.alsoLetter {
 		least = 1
 	}
 	for row := range r.kind.rows() {

@@ -19,6 +19,8 @@ const (
 	// poison makes the server's constraint throw, and its transform drops filtered.
 	poison   kind = 'p'
 	filtered kind = 'f'
+	// barred is refused by the server for a reason that passes.
+	barred kind = 'r'
 	// tombstone has no value, and marker is an offset without a record.
 	tombstone kind = 't'
 	marker    kind = 'm'
@@ -27,7 +29,7 @@ const (
 // rows is how many rows of a message belong in the table, if it is loaded.
 func (k kind) rows() int {
 	switch k {
-	case good, iffy:
+	case good, iffy, barred:
 		return 1
 	case double:
 		return 2

@@ -12,6 +12,8 @@ import (
 func (c *clickhouse) chore(f fault, s *server, t *table) {
 	tablePartition := c.rand.Int64N(c.tablePartitions)
 	switch f {
+	case changedSortingKey:
+		c.changeSortingKey()
 	case refilledTable:
 		c.refill(t)
 	case swappedTable:
@@ -121,6 +123,16 @@ func (c *clickhouse) changeView() {
 		c.alter(t)
 	}
 	c.version++
+}
+
+// changeSortingKey gives a column of the key another expression, so that a row no longer replaces its earlier self.
+func (c *clickhouse) changeSortingKey() {
+	c.sortingKey++
+	c.version++
+	for _, s := range c.servers {
+		s.tables[0].text++
+		c.alter(s.tables[0])
+	}
 }
 
 func (c *clickhouse) dropView() {

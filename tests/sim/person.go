@@ -99,6 +99,8 @@ func (w *world) explain(halt offsets.HaltKind, message string) {
 	switch c := w.clickhouse; halt {
 	case offsets.HaltRetention:
 		causes = []fault{retention}
+	case offsets.HaltRefused:
+		causes = []fault{passingRefusal}
 	case offsets.HaltStateLost:
 		causes = []fault{takenBackup}
 	case offsets.HaltDoubt:

@@ -36,6 +36,8 @@ type part struct {
 	number, tablePartition int64
 	token                  string
 	rows                   []storedRow
+	// sortingKey is the expression that its rows' keys were computed by.
+	sortingKey uint64
 	// only is the one replica that has it, or nil once all do.
 	only *node
 }
@@ -117,7 +119,7 @@ func (t *table) remove(pick func(*part) bool) (removed []*part) {
 // attach adds parts' rows under new numbers, and no token.
 func (c *clickhouse) attach(t *table, parts []*part) {
 	for _, p := range parts {
-		t.parts = append(t.parts, &part{number: c.number(t, p.tablePartition), tablePartition: p.tablePartition, rows: p.rows})
+		t.parts = append(t.parts, &part{number: c.number(t, p.tablePartition), tablePartition: p.tablePartition, rows: p.rows, sortingKey: p.sortingKey})
 	}
 }
 

@@ -89,7 +89,8 @@ func (p *Player) newWorld(seed uint64, trace io.Writer) *world {
 
 // Player plays runs, one after another. Its zero value is ready.
 type Player struct {
-	// Focus names faults that every run has, and few others. It finds sooner what only they bring about.
+	// Focus names faults that every run has, with few others, and traits of its table, such as "view" or "no logs".
+	// It finds sooner what only they bring about.
 	Focus []string
 
 	idle coroutines
@@ -138,7 +139,10 @@ func (w *world) play() {
 		w.violate("a worker did not stop when it was told to")
 	}
 	w.run(w.now+2*deadline, func() bool { return false })
-	w.audit()
+	// Records that a run which was cut short never came to are not lost.
+	if len(w.outcome.Violations) == 0 {
+		w.audit()
+	}
 }
 
 func (w *world) state() *offsets.State {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -27,8 +28,10 @@ func main() {
 	threads := flag.Int("threads", runtime.GOMAXPROCS(0), "how many runs to play at a time")
 	most := flag.Int("failures", 10, "stop after so many runs with violations")
 	trace := flag.Bool("trace", false, "tell each run on standard output")
-	focus := flag.String("focus", "", "faults that every run has, by name, with commas between")
+	focus := flag.String("focus", "", "the faults and traits that every run has, with commas between")
+	only := flag.String("only", "", "count only the violations that match this regular expression")
 	flag.Parse()
+	counted := regexp.MustCompile(*only)
 	// A run keeps little, so with the default the collector would run all the time.
 	debug.SetGCPercent(800)
 
@@ -46,7 +49,9 @@ func main() {
 			defer player.Close()
 			for n := taken.Add(1); n <= *runs; n = taken.Add(1) {
 				seed := *first + n - 1
-				if failures := total.add(seed, player.Run(seed, story)); failures >= *most {
+				outcome := player.Run(seed, story)
+				outcome.Violations = slices.DeleteFunc(outcome.Violations, func(v string) bool { return !counted.MatchString(v) })
+				if total.add(seed, outcome) >= *most {
 					return
 				}
 			}

@@ -38,10 +38,10 @@ func (w *worker) addSchema(use schemaUse) {
 
 // SchemaNote says what a schema means for the table.
 type SchemaNote struct {
-	Topic string
+	Topic string `json:"topic"`
 	// Warning says that it is about the schema itself, and not about a change.
-	Warning bool
-	Text    string
+	Warning bool   `json:"warning,omitempty"`
+	Text    string `json:"text"`
 }
 
 // SchemaWatch remembers the schemas that topics have had. Its zero value is ready.

@@ -69,6 +69,7 @@ func (s *settler) settle(ctx context.Context, w *work) error {
 			return nil
 		case dedup.Finish:
 			w.phases.Write = s.since(began)
+			s.reportSchemas(w.result)
 			s.finish(w, step)
 			return nil
 		case dedup.Wait:

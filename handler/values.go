@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"fmt"
 	"log/slog"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 // valueLog tells, once each, how a worker's messages and its table fail to meet.
 type valueLog struct {
 	coverage coerce.Coverage
+	schemas  coerce.SchemaWatch
 	gaps     []string
 	losses   map[coerce.Loss]bool
 }
@@ -37,4 +39,18 @@ func (v *valueLog) describe(report *BatchReport, result *coerce.Result, log *slo
 		}
 	}
 	v.gaps = gaps
+}
+
+// reportSchemas tells of the schemas that a batch was the first to have. The result is
+// nil for a batch that this worker did not decode.
+func (s *settler) reportSchemas(result *coerce.Result) {
+	if result == nil {
+		return
+	}
+	for _, note := range s.values.schemas.Review(*result) {
+		s.Log.Warn(note.Text, "topic", note.Topic)
+		if !note.Warning {
+			s.register.NoteSchema(fmt.Sprintf("in %s, %s", note.Topic, note.Text))
+		}
+	}
 }

@@ -14,6 +14,7 @@ const (
 	EntryError  EntryKind = "error"
 	EntryHalt   EntryKind = "halt"
 	EntryAction EntryKind = "action"
+	EntrySchema EntryKind = "schema"
 )
 
 // Entry is one row of a pipeline's history.

@@ -91,6 +91,8 @@ type Report struct {
 	Filtered int
 	Losses   []coerce.Loss
 	Gaps     coerce.Gaps
+	// Schemas says how the sample's schemas differ, and what is risky in them.
+	Schemas []coerce.SchemaNote
 	// Reasons has the most frequent first.
 	Reasons []Reason
 	Changed map[string]int
@@ -183,6 +185,7 @@ func (r *Report) count(records int, result coerce.Result) {
 	var coverage coerce.Coverage
 	coverage.Add(&result)
 	r.Filtered, r.Losses, r.Gaps = len(result.Filtered), result.Losses, coverage.Gaps()
+	r.Schemas = new(coerce.SchemaWatch).Review(result)
 	r.UnknownFields, r.Changed, r.NewColumns = result.UnknownFields, result.Changed, result.NewColumns
 	for _, reject := range result.Rejects {
 		i := slices.IndexFunc(r.Reasons, func(r Reason) bool { return r.Cause == reject.Cause && r.Column == reject.Column })

@@ -73,6 +73,7 @@ func sumOf(e offsets.Entry) Sum {
 		s.Halts = 1
 	case offsets.EntryAction:
 		s.Actions = 1
+	case offsets.EntrySchema:
 	}
 	return s
 }

@@ -36,6 +36,11 @@ func (p *Pipeline) checkMessages(ctx context.Context) clickhouse.Finding {
 	for _, loss := range report.Losses {
 		lines = append(lines, fmt.Sprintf("in the column %q, %s (values: %d)", loss.Column, loss.Kind.Advice(), loss.Values))
 	}
+	for _, note := range report.Schemas {
+		if lines = append(lines, note.Text); note.Warning {
+			f.Level = clickhouse.Warning
+		}
+	}
 	f.Message = strings.Join(append(lines, report.Gaps.Sentences()...), "\n")
 	return f
 }

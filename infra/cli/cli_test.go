@@ -117,7 +117,7 @@ func TestWrongUsageExits2WithTheNextStep(t *testing.T) {
 		"resolve --deadline 0":                  "must be above 0",
 		"history --from earliest":               "must be a TIME",
 		"history --from 1h --to 2h":             "must be before --to",
-		"history --kind batches":                "must be batch, error, halt or action",
+		"history --kind batches":                "must be batch, error, halt, action or schema",
 		"dead-letters --samples -1":             "must be from 0 to",
 		"status --watch --every 0":              "must be above 0",
 		"pause":                                 "SLUICE_TABLE or SLUICE_PIPELINE",

@@ -46,7 +46,7 @@ limit, and a batch counts once in it. Times are in UTC.`,
 	}
 	flags := cmd.Flags()
 	periodFlags(flags, &filter.Period)
-	flags.StringSliceVar(&kinds, "kind", nil, "only these `KINDS`: batch, error, halt, action")
+	flags.StringSliceVar(&kinds, "kind", nil, "only these `KINDS`: batch, error, halt, action, schema")
 	flags.StringVar(&filter.Lane, "lane", "", "only this `LANE`, as status names it")
 	flags.IntVar(&limit, "limit", 50, "the most entries to show")
 	flags.BoolVar(&byHour, "by-hour", false, "show the sums of each hour instead")
@@ -57,8 +57,8 @@ func entryKinds(names []string) ([]offsets.EntryKind, error) {
 	var kinds []offsets.EntryKind
 	for _, name := range names {
 		kind := offsets.EntryKind(name)
-		if !slices.Contains([]offsets.EntryKind{offsets.EntryBatch, offsets.EntryError, offsets.EntryHalt, offsets.EntryAction}, kind) {
-			return nil, usageError("--kind is %q, but must be batch, error, halt or action", name)
+		if !slices.Contains([]offsets.EntryKind{offsets.EntryBatch, offsets.EntryError, offsets.EntryHalt, offsets.EntryAction, offsets.EntrySchema}, kind) {
+			return nil, usageError("--kind is %q, but must be batch, error, halt, action or schema", name)
 		}
 		kinds = append(kinds, kind)
 	}

@@ -34,8 +34,9 @@ type previewReport struct {
 	Filtered      int              `json:"filtered,omitempty"`
 	Losses        []coerce.Loss    `json:"inexact_values,omitempty"`
 	coerce.Gaps
-	NewColumns []string         `json:"new_columns,omitempty"`
-	Messages   []previewMessage `json:"messages"`
+	Schemas    []coerce.SchemaNote `json:"schema_notes,omitempty"`
+	NewColumns []string            `json:"new_columns,omitempty"`
+	Messages   []previewMessage    `json:"messages"`
 
 	transformed, serverless bool
 }
@@ -76,7 +77,7 @@ func newPreviewReport(found preview.Report, settings *config.Settings) previewRe
 	r := previewReport{
 		Records: found.Records, Rows: found.Rows, Rejected: found.Rejected, Empty: found.Empty, UnknownFields: found.UnknownFields,
 		Reasons: append([]preview.Reason{}, found.Reasons...), Changed: found.Changed, Messages: []previewMessage{},
-		Filtered: found.Filtered, Losses: found.Losses, Gaps: found.Gaps,
+		Filtered: found.Filtered, Losses: found.Losses, Gaps: found.Gaps, Schemas: found.Schemas,
 		serverless: settings.ClickHouse.DSN == "",
 	}
 	if found.Table != nil {
@@ -146,6 +147,9 @@ func (r previewReport) drawSummary(p *page) {
 	}
 	for _, gap := range r.Sentences() {
 		p.line("  %s", gap)
+	}
+	for _, note := range r.Schemas {
+		p.line("  %s", note.Text)
 	}
 	if len(r.NewColumns) > 0 {
 		p.line("  These columns would be added: %s", strings.Join(r.NewColumns, ", "))

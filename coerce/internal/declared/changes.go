@@ -128,7 +128,7 @@ func (c *comparison) symbols(old, now *Type, before, after string) {
 		case was < 0:
 			c.add(before, after, "has the new symbol %q, numbered %d", symbol, number(now, i))
 		case number(old, was) != number(now, i):
-			c.add(before, after, "has %q at %d and no longer at %d, which changes what a column of numbers means", symbol, number(now, i), number(old, was))
+			c.add(before, after, "has %q at %d and no longer at %d, so its number means something else", symbol, number(now, i), number(old, was))
 		}
 	}
 	for _, symbol := range old.Symbols {

@@ -142,6 +142,8 @@ type Insert struct {
 	// Mark and Steady go into the try's receipt: see Witness.
 	Mark   uint64
 	Steady bool
+	// Replay says that rows may have been sent under the token before.
+	Replay bool
 	// Block has at least one row.
 	Block *coerce.Block
 }

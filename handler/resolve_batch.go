@@ -87,6 +87,10 @@ func (r *resolver) census(ctx context.Context, b *offsets.Batch) (all []TableCou
 		if len(tables) > 0 && b.Attempt.Expected != nil && !r.target.table.Transformed {
 			tables[0].Expected = b.Attempt.Expected.Rows[i]
 		}
+		// What the views should have made is known only of the rows that are there.
+		for j := 1; j < len(tables) && tables[0].Found != tables[0].Expected; j++ {
+			tables[j].Expected = -1
+		}
 		all = append(all, tables...)
 	}
 	return all, nil

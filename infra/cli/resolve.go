@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,14 +16,16 @@ import (
 // remedies says what each flag of resolve does.
 func remedies() map[handler.Remedy]string {
 	return map[handler.Remedy]string{
-		handler.Replay:        "send all of the halted batch again, which may repeat rows",
+		handler.Replay:        "send all of the halted batch again, or go on from an older state, which may repeat rows",
+		handler.Landed:        "count the halted batch as loaded, since it is wholly there",
+		handler.TrustToken:    "send the doubted batch again under its own token",
 		handler.SkipBatch:     "give up the halted batch, which may lose rows",
 		handler.DeadLetter:    "put all of the halted batch's messages in the dead letters",
 		handler.RaiseDeadline: "give the halted batch this long for its inserts",
 		handler.SkipGap:       "accept the loss of what retention has deleted",
 		handler.AdoptTopic:    "go on with a recreated or truncated topic",
 		handler.AcceptChange:  "store these settings' cluster, topics, format and target",
-		handler.FromCommits:   "rebuild a lost state from the group's commits",
+		handler.FromCommits:   "rebuild a lost or older state from the group's commits",
 		handler.StartOver:     "replace a lost state with a new one, at START",
 	}
 }
@@ -109,6 +112,7 @@ func drawTrouble(p *page, trouble handler.Trouble) {
 	p.line("%s (lane %s)", trouble.Kind, trouble.Lane)
 	p.block("  ", trouble.Message)
 	p.ranges("  At stake", trouble.Ranges)
+	drawTables(p, trouble.Tables)
 	var rows [][]string
 	for _, remedy := range trouble.Remedies {
 		command := "sluice resolve --" + string(remedy)
@@ -116,6 +120,24 @@ func drawTrouble(p *page, trouble handler.Trouble) {
 			command += " DURATION"
 		}
 		rows = append(rows, []string{command, remedies()[remedy]})
+	}
+	p.table("  ", rows)
+}
+
+// drawTables shows what each table has of a halted batch.
+func drawTables(p *page, tables []handler.TableCount) {
+	if len(tables) == 0 {
+		return
+	}
+	count := func(n int) string {
+		if n < 0 {
+			return "unknown"
+		}
+		return strconv.Itoa(n)
+	}
+	rows := [][]string{{"TABLE", "ROWS EXPECTED", "ROWS FOUND", "PARTS LOGGED", "SHARD"}}
+	for _, t := range tables {
+		rows = append(rows, []string{t.Table, count(t.Expected), count(t.Found), count(t.Parts), t.Shard})
 	}
 	p.table("  ", rows)
 }

@@ -118,8 +118,8 @@ func TestEvidence(t *testing.T) {
 	for name, c := range map[string]struct{ table, transform, want string }{
 		"a TTL that moves parts":  {table: table(positions, sorted+" TTL at + 1 TO VOLUME 'default', at + 2 RECOMPRESS CODEC(ZSTD)")},
 		"a TTL on another column": {table: table(positions+", x UInt8 TTL at + 1", sorted)},
-		"a TTL that deletes":      {table: table(positions, sorted+" TTL at + 1 TO VOLUME 'default', at + 2"), want: "its TTL may have removed rows"},
-		"a TTL on a position":     {table: table(positions+" TTL at + 1", sorted), want: "its TTL may have removed rows"},
+		"a TTL that deletes":      {table: table(positions, sorted+" TTL at + 1 TO VOLUME 'default', at + 2")},
+		"a TTL on a position":     {table: table(positions+" TTL at + 1", sorted), want: "its TTL may have merged rows, or cleared their positions"},
 		"an engine that sums":     {table: table(positions, "SummingMergeTree ORDER BY at"), want: "its engine, SummingMergeTree, merges rows"},
 		"missing columns":         {table: table("_topic String, _partition Int32, _offset Int64 EPHEMERAL", sorted), want: "it does not store _offset, _batch"},
 		"a transform that passes": {table: table(positions, sorted), transform: "SELECT * FROM input WHERE _offset > 0"},

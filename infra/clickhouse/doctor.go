@@ -8,8 +8,6 @@ import (
 
 	"sluice/handler"
 
-	"github.com/ClickHouse/ch-go/proto"
-
 	"sluice/infra/clickhouse/internal/conn"
 	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/quote"
@@ -97,7 +95,9 @@ func (t *target) examineReplica(ctx context.Context, s *conn.Session, name quote
 	if err := t.checkKafkaTables(ctx, s, sh, r); err != nil {
 		return nil, err
 	}
-	return r.findings, sh.checkEvidence(ctx, s, r)
+	sh.checkEvidence(r)
+	err = sh.checkLogs(ctx, s, r)
+	return r.findings, err
 }
 
 // settle records how the mend of a finding went. It fails if the server was away.
@@ -114,39 +114,17 @@ func (f *Finding) settle(err error) error {
 	return nil
 }
 
-// checkEvidence says how often a doubt will need a person.
-func (sh *shape) checkEvidence(ctx context.Context, s *conn.Session, r *report) error {
-	reason := sh.noEvidence()
-	switch {
+// checkEvidence says whether a doubt will need a person.
+func (sh *shape) checkEvidence(r *report) {
+	switch reason := sh.noEvidence(); {
 	case reason == "":
 		r.add("evidence", OK, "", "%s can show which rows of a batch it has, so a doubt needs no person", sh.root.name)
-		return nil
 	case sh.idempotent():
-		r.add("evidence", OK, "", "%s replaces a row that is sent twice, so a doubt needs no person", sh.root.name)
-		return nil
-	case sh.replicated:
-		r.add("evidence", OK, "", "%s cannot show which rows of a batch it has, because %s. A batch that outlasts the window will halt the pipeline", sh.root.name, reason)
-		return nil
-	}
-	if err := flushPartLog(ctx, s); err != nil {
-		return err
-	}
-	err := s.Use(ctx, func(s *conn.Session) error {
-		return s.Exec(ctx, conn.Query{SQL: "SELECT query_id FROM system.part_log LIMIT 0"})
-	})
-	const blind = "%s cannot show which rows of a batch it has, because %s, and %s. Even an orderly restart of ClickHouse in mid-batch can then halt the pipeline"
-	switch {
-	case err == nil:
-		r.add("evidence", OK, "", "%s cannot show which rows of a batch it has, because %s. system.part_log covers an orderly restart of ClickHouse; "+
-			"a crash in mid-batch can halt the pipeline", sh.root.name, reason)
-	case fault.HasCode(err, proto.ErrAccessDenied):
-		r.add("evidence", Warning, "GRANT SELECT ON system.part_log TO "+quote.Typed(sh.user), blind, sh.root.name, reason, "this user may not read system.part_log")
-	case fault.HasCode(err, proto.ErrUnknownTable):
-		r.add("evidence", Warning, "", blind+": turn on <part_log> in its configuration, or run `sluice pause` first", sh.root.name, reason, "the server has no system.part_log")
+		r.add("evidence", OK, "", "%s replaces a row that is sent twice, so a doubt needs no person while its keys stay as they are", sh.root.name)
 	default:
-		return err
+		r.add("evidence", OK, "", "%s cannot show which rows of a batch it has, because %s. A batch that has no receipt, and whose token is in doubt, "+
+			"halts the pipeline, as after a crash of ClickHouse in mid-insert", sh.root.name, reason)
 	}
-	return nil
 }
 
 func (t *target) examineRouting(r *report, v *survey) error {

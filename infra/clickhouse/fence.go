@@ -19,6 +19,8 @@ import (
 type fencedInsert struct {
 	handler.Fence
 	pipeline string
+	// label goes into the query id, after the try.
+	label    string
 	sql      string
 	settings settings.Set
 	block    wireBlock
@@ -35,7 +37,7 @@ func (in fencedInsert) run(ctx context.Context, p *conn.Pipe) (ack handler.Ack, 
 	var g gate
 	var stopped error
 	err = p.Do(limit, ch.Query{
-		Body: in.sql, QueryID: fmt.Sprintf("%s%016x", tryPrefix(in.pipeline, in.Try), rand.Uint64()), Input: in.block.input(&g),
+		Body: in.sql, QueryID: fmt.Sprintf("%s%s%016x", tryPrefix(in.pipeline, in.Try), in.label, rand.Uint64()), Input: in.block.input(&g),
 		OnInput: func(running context.Context) error {
 			switch {
 			case sent:

@@ -100,7 +100,7 @@ func (t *target) insertAt(ctx context.Context, s *conn.Session, st *statement, i
 	err = s.Pipe(ctx, func(p *conn.Pipe) error {
 		insert := fencedInsert{
 			Fence: in.Fence, pipeline: t.pipeline, sql: st.insertSQL(), block: st.block, opened: current,
-			settings: t.rowSettings(st.shape, in.Deadline, settings.Tokened(in.Token)),
+			settings: t.rowSettings(st.shape, in.Deadline, settings.Tokened(in.Token).With(settings.Logged())),
 		}
 		// The server's own count would have the views' rows in it.
 		if st.transform != nil && len(st.root.readers) > 0 {
@@ -109,8 +109,9 @@ func (t *target) insertAt(ctx context.Context, s *conn.Session, st *statement, i
 			}
 		}
 		counted := st.transform == nil || len(st.root.readers) > 0
+		insert.label = receiptLabel(in, -1)
 		if counted {
-			insert.least = rows
+			insert.least, insert.label = rows, receiptLabel(in, rows)
 		}
 		ack, sent, err = insert.run(ctx, p)
 		if err != nil || counted || ack.Rows > 0 {
@@ -179,51 +180,76 @@ func (t *target) selectOn(ctx context.Context, p *conn.Pipe, st *statement, dead
 // dryRunLimit bounds a dry run, which has no fence to give it a deadline.
 const dryRunLimit = 5 * time.Minute
 
-func (t *target) DryRun(ctx context.Context, _ *handler.Table, block *coerce.Block) (origins []coerce.Origin, err error) {
+// onEachPlacement runs work with a block's statement. Shards are alike, as a rule.
+// Where they are not, what one refuses is refused.
+func (t *target) onEachPlacement(ctx context.Context, block *coerce.Block, work func(*conn.Pipe, *statement) error) error {
 	v, err := t.known(ctx)
 	if err != nil || block.Rows() == 0 {
-		return nil, err
+		return err
 	}
 	native := block.Native()
-	// Shards are alike, as a rule. Where they are not, what one refuses is refused.
 	var tried []string
 	for i, l := range v.shards {
-		if placement := v.readings[i].placement(); !slices.Contains(tried, placement) {
-			tried = append(tried, placement)
-			err = l.use(ctx, func(s *conn.Session, r *reading) error {
-				if err := r.accepts(native); err != nil {
-					return err
-				}
-				return s.Pipe(ctx, func(p *conn.Pipe) (err error) {
-					origins, err = t.dryRun(ctx, p, r.statement(block.Rows(), native))
-					return err
-				})
-			})
+		placement := v.readings[i].placement()
+		if slices.Contains(tried, placement) {
+			continue
 		}
+		tried = append(tried, placement)
+		// The last reading serves: the insert that follows finds out if that is out of date.
+		err = l.replicas.Use(ctx, func(s *conn.Session) error {
+			if err := v.readings[i].accepts(native); err != nil {
+				return err
+			}
+			return s.Pipe(ctx, func(p *conn.Pipe) error {
+				return work(p, v.readings[i].statement(block.Rows(), native))
+			})
+		})
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return origins, nil
+	return nil
+}
+
+// originColumns receives what originSQL selects.
+type originColumns struct {
+	topics     proto.ColStr
+	partitions proto.ColInt32
+	offsets    proto.ColInt64
+	rows       proto.ColUInt32
+}
+
+func (c *originColumns) results() proto.Results {
+	return proto.Results{{Data: &c.topics}, {Data: &c.partitions}, {Data: &c.offsets}, {Data: &c.rows}}
+}
+
+func (c *originColumns) at(i int) coerce.Origin {
+	return coerce.Origin{Topic: c.topics.Row(i), Partition: c.partitions[i], Offset: c.offsets[i], Row: c.rows[i]}
+}
+
+// locates says that a stored row names its record.
+func (sh *shape) locates() bool {
+	return sh.stores("_topic") && sh.stores("_partition") && sh.stores("_offset")
+}
+
+func (t *target) DryRun(ctx context.Context, _ *handler.Table, block *coerce.Block) (origins []coerce.Origin, err error) {
+	err = t.onEachPlacement(ctx, block, func(p *conn.Pipe, st *statement) (err error) {
+		origins, err = t.dryRun(ctx, p, st)
+		return err
+	})
+	return origins, err
 }
 
 func (t *target) dryRun(ctx context.Context, p *conn.Pipe, st *statement) (origins []coerce.Origin, err error) {
-	var (
-		dummy      proto.ColUInt8
-		topics     proto.ColStr
-		partitions proto.ColInt32
-		positions  proto.ColInt64
-		rows       proto.ColUInt32
-	)
+	var dummy proto.ColUInt8
+	var found originColumns
 	result := proto.Results{{Data: &dummy}}
-	located := st.stores("_topic") && st.stores("_partition") && st.stores("_offset")
-	if located {
-		origins = []coerce.Origin{}
-		result = append(result, proto.Results{{Data: &topics}, {Data: &partitions}, {Data: &positions}, {Data: &rows}}...)
+	if st.locates() {
+		origins, result = []coerce.Origin{}, append(result, found.results()...)
 	}
-	begun, err := t.selectOn(ctx, p, st, dryRunLimit, st.dryRunSQL(located), result, func() {
-		for i := range positions {
-			origins = append(origins, coerce.Origin{Topic: topics.Row(i), Partition: partitions[i], Offset: positions[i], Row: rows[i]})
+	begun, err := t.selectOn(ctx, p, st, dryRunLimit, st.dryRunSQL(st.locates()), result, func() {
+		for i := range found.offsets {
+			origins = append(origins, found.at(i))
 		}
 	})
 	if fault.Rejected(err) && !begun {

@@ -59,7 +59,7 @@ func (d deadLetters) Write(ctx context.Context, fence handler.Fence, letters []h
 		return s.Pipe(ctx, func(p *conn.Pipe) error {
 			_, _, err := fencedInsert{
 				Fence: fence, pipeline: d.pipeline, sql: sql, block: block, least: block.rows,
-				settings: s.Peer.Accepted(settings.Exact().With(settings.OneBlock(), settings.Untokened(), h.quorum(), settings.Fenced(fence.Deadline))),
+				settings: s.Peer.Accepted(settings.Exact().With(settings.OneBlock(), settings.Untokened(), settings.Set{"insert_allow_materialized_columns": "1"}, h.quorum(), settings.Fenced(fence.Deadline))),
 			}.run(ctx, p)
 			return err
 		})
@@ -102,6 +102,8 @@ func letterBlock(pipeline string, letters []handler.Letter) wireBlock {
 	add("time", "DateTime64(3, 'UTC')", func(b *proto.Buffer, l *handler.Letter) { b.PutInt64(l.Time.UnixMilli()) })
 	add("batch", "UInt64", func(b *proto.Buffer, l *handler.Letter) { b.PutUInt64(uint64(l.Batch)) })
 	add("loaded_by", "UInt64", func(b *proto.Buffer, l *handler.Letter) { b.PutUInt64(uint64(l.LoadedBy)) })
+	// The table keeps the letter with the higher value here, and of equal ones the later.
+	add("loaded", "UInt8", func(b *proto.Buffer, _ *handler.Letter) { b.PutUInt8(1) })
 	add("cause", "String", func(b *proto.Buffer, l *handler.Letter) { b.PutString(string(l.Cause)) })
 	add("column", "String", func(b *proto.Buffer, l *handler.Letter) { b.PutString(l.Column) })
 	add("reason", "String", func(b *proto.Buffer, l *handler.Letter) { b.PutString(l.Reason) })

@@ -123,7 +123,14 @@ func TestUsers(t *testing.T) {
 	unsafe := least.doctor(true, clickhouse.Unsafe)
 	require.Len(t, unsafe, 1)
 	database.Exec(t, strings.Split(unsafe[0].SQL, ";\n")...)
-	require.Empty(t, least.doctor(false, clickhouse.Unsafe, clickhouse.Warning))
+	require.Empty(t, least.doctor(false, clickhouse.Unsafe))
+	var grants []string
+	for _, warning := range least.doctor(false, clickhouse.Warning) {
+		grants = append(grants, warning.SQL)
+	}
+	require.Equal(t, []string{
+		"GRANT SELECT ON system.query_log TO least", "GRANT SELECT ON system.part_log TO least", "GRANT SYSTEM FLUSH LOGS ON *.* TO least",
+	}, grants)
 	least.prepare().work(`{"n":1}`)
 	landed, err := least.target.Landed(t.Context(), least.describe(), &offsets.Batch{ID: 7})
 	require.NoError(t, err)

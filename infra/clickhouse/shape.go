@@ -14,6 +14,7 @@ import (
 	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/lex"
 	"sluice/infra/clickhouse/internal/quote"
+	"sluice/offsets"
 )
 
 // shape is the target on one server, with all that an insert into it reaches. It
@@ -37,12 +38,15 @@ type shape struct {
 	// definitions and uuids are sums of hashes, with a term for each table.
 	definitions, uuids uint64
 	findings           []Finding
+	// gauged is the part of a gauge that the definitions give.
+	gauged     offsets.Gauge
+	unreadable bool
 }
 
 // The terms of shape.definitions and shape.uuids, as expressions on system.tables.
 const (
 	definitionHash = "sipHash64(create_table_query, arraySort(arrayMap((d, t) -> concat(d, '.', t), dependencies_database, dependencies_table)))"
-	uuidHash       = "sipHash64(toString(uuid))"
+	uuidHash       = "sipHash64(toString(uuid), metadata_modification_time, metadata_version)"
 )
 
 // among is the condition that picks some tables in a system table. The server
@@ -118,8 +122,8 @@ func (t *target) readShape(ctx context.Context, s *conn.Session, name quote.Tabl
 			return nil, err
 		}
 	}
-	sh.findings = sh.check()
-	return sh, nil
+	sh.findings, sh.gauged = sh.check(), offsets.Gauge{Shard: sh.id, Definitions: sh.defined(), Key: hash(sh.root.spell([]string{sh.root.sortingKey}))}
+	return sh, sh.checkReadable(ctx, s)
 }
 
 // walk reads the target, then its views, then their targets, and so on.
@@ -128,7 +132,7 @@ func (sh *shape) walk(ctx context.Context, s *conn.Session, root quote.Table) er
 	for todo := []quote.Table{root}; len(todo) > 0; {
 		var next []quote.Table
 		err := s.Query(ctx, conn.Query{SQL: "SELECT database, name, toString(uuid), engine, create_table_query, engine_full, partition_key, sorting_key, as_select, " +
-			"dependencies_database, dependencies_table, " + definitionHash + ", " + uuidHash + " FROM system.tables WHERE " + among(todo, "name") + " ORDER BY database, name"},
+			"toInt64(metadata_modification_time), toInt32(metadata_version), dependencies_database, dependencies_table, " + definitionHash + ", " + uuidHash + " FROM system.tables WHERE " + among(todo, "name") + " ORDER BY database, name"},
 			func(row conn.Row) error {
 				t, views, err := sh.scanTable(row)
 				readers[t], next = views, append(next, views...)
@@ -169,7 +173,7 @@ func (sh *shape) scanTable(row conn.Row) (*table, []quote.Table, error) {
 		hash, uuid          uint64
 	)
 	err := row.Scan(&t.name.Database, &t.name.Name, &t.uuid, &t.engine, &definition, &clauses, &t.partitionKey, &t.sortingKey, &t.query,
-		&databases, &names, &hash, &uuid)
+		&t.modified, &t.metadataVersion, &databases, &names, &hash, &uuid)
 	t.definition, t.clauses = lex.Split(definition), lex.Split(clauses)
 	sh.tables, sh.definitions, sh.uuids = append(sh.tables, &t), sh.definitions+hash, sh.uuids+uuid
 	views := make([]quote.Table, len(names))

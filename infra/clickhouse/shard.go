@@ -157,20 +157,21 @@ func sameTable(readings []*reading) error {
 // measure reads the gauge. It gives nil if the shape no longer holds.
 func (sh *shape) measure(ctx context.Context, s *conn.Session) (*reading, error) {
 	keepers := sh.keepers()
-	r := &reading{shape: sh, gauge: offsets.Gauge{Shard: sh.id, Release: release(s.Peer.Version), Windows: make([]offsets.Window, len(keepers))}}
-	counters := map[quote.Table]map[string]int64{}
+	r := &reading{shape: sh, gauge: sh.gauged}
+	r.gauge.Release, r.gauge.Windows = release(s.Peer.Version), make([]offsets.Window, len(keepers))
+	counters, gone := map[quote.Table]map[string]int64{}, map[quote.Table]map[string]int64{}
 	for i, t := range keepers {
 		// A replica that lags would show too few blocks.
 		if err := t.sync(ctx, s, t.name); err != nil {
 			return nil, err
 		}
-		counters[t.name] = map[string]int64{}
+		counters[t.name], gone[t.name] = map[string]int64{}, map[string]int64{}
 		if !t.replicated() {
 			counters[t.name][""] = 0
 		}
 		r.gauge.Windows[i] = offsets.Window{
 			Table: t.name.String(), ID: sh.windowID(t), Replicated: t.replicated(),
-			Blocks: t.window.blocks, Seconds: t.window.seconds, Counters: counters[t.name],
+			Blocks: t.window.blocks, Seconds: t.window.seconds, Counters: counters[t.name], Gone: gone[t.name],
 		}
 	}
 	holds := false
@@ -188,9 +189,9 @@ func (sh *shape) measure(ctx context.Context, s *conn.Session) (*reading, error)
 			holds = a == sh.definitions && b == sh.uuids
 		case t.replicated():
 			// A replicated table numbers its blocks from 0, and any other from 1.
-			counters[name][partition] = int64(a) + 1
+			counters[name][partition], gone[name][partition] = int64(a)+1, int64(b)
 		default:
-			counters[name][""] = max(counters[name][""], int64(a))
+			counters[name][""], gone[name][""] = max(counters[name][""], int64(a)), int64(b)-1
 		}
 		return nil
 	})
@@ -209,7 +210,7 @@ func (sh *shape) measureSQL() string {
 		return sql
 	}
 	return fmt.Sprintf("%s UNION ALL SELECT %s, database, table, if(engine LIKE 'Replicated%%' OR engine LIKE 'Shared%%', partition_id, '') AS p, "+
-		"toUInt64(max(max_block_number)), toUInt64(0) FROM system.parts WHERE %s GROUP BY database, table, p", sql, clock, among(namesOf(keepers), "table"))
+		"toUInt64(max(max_block_number)), toUInt64(minIf(min_block_number, active AND rows > 0)) FROM system.parts WHERE %s GROUP BY database, table, p", sql, clock, among(namesOf(keepers), "table"))
 }
 
 // release cuts a version down to its feature release, such as 26.7.

@@ -175,7 +175,7 @@ func (st *statement) dryRunSQL(origin bool) string {
 	}
 	for _, constraint := range st.root.constraints() {
 		wanted = append(wanted, st.root.columns.usedBy(constraint)...)
-		computed = append(computed, "throwIf(NOT ifNull("+constraint+", 0), "+Literal("the row breaks the constraint "+constraint)+")")
+		computed = append(computed, "throwIf(NOT ifNull("+constraint+", 0), "+Literal(breaks(constraint))+")")
 	}
 	expressions := "materialize(ignore(" + strings.Join(computed, ", ") + "))"
 	if origin {

@@ -24,6 +24,9 @@ type table struct {
 	columns columns
 	replication
 	window window
+	// modified is the second of the last DDL, and metadataVersion counts those of a replicated table.
+	modified        int64
+	metadataVersion int32
 
 	// readers are the views that run on each insert, and into is a view's target.
 	readers []*table
@@ -139,12 +142,25 @@ func (t *table) indexes() []string {
 	return out
 }
 
-// expires says that a TTL may remove or merge rows, or clear one of these columns.
-func (t *table) expires(names []string) bool {
+func (t *table) ttlRules() []lex.Tokens {
 	_, rules, _ := t.clauses.Cut("TTL")
 	rules, _, _ = rules.Cut("SETTINGS")
-	for _, rule := range rules.Items() {
-		if _, _, keeps := rule.Cut("VOLUME", "DISK", "RECOMPRESS"); !keeps {
+	return rules.Items()
+}
+
+// expires says that a TTL may remove or merge rows, or clear one of these columns.
+func (t *table) expires(names []string) bool {
+	return t.rewrites(names) || slices.ContainsFunc(t.ttlRules(), func(rule lex.Tokens) bool {
+		_, _, keeps := rule.Cut("VOLUME", "DISK", "RECOMPRESS")
+		return !keeps
+	})
+}
+
+// rewrites says that a TTL may merge rows, or clear one of these columns. A row
+// that is only removed is sent again, and removed again.
+func (t *table) rewrites(names []string) bool {
+	for _, rule := range t.ttlRules() {
+		if _, _, merges := rule.Cut("GROUP"); merges {
 			return true
 		}
 	}

@@ -25,7 +25,7 @@ func letterFacts() []fact {
 			s.write(full, none, empty)
 			require.Equal(s, []handler.Letter{none, empty, full}, s.letters(0, 4, 0))
 		}},
-		{"a later letter replaces an earlier one, unless that is loaded", Setup{}, func(s *scene) {
+		{"a later letter replaces an earlier one, also one that is loaded", Setup{}, func(s *scene) {
 			first, second, loaded := letter(0, coerce.Malformed), letter(0, coerce.Refused), letter(0, coerce.BadValue)
 			loaded.LoadedBy = 9
 			s.write(first)
@@ -34,8 +34,9 @@ func letterFacts() []fact {
 			s.write(first)
 			require.Equal(s, []handler.Letter{first}, s.letters(0, 1, 0), "a block that equals an earlier one is no duplicate")
 			s.write(loaded)
-			s.write(second)
 			require.Equal(s, []handler.Letter{loaded}, s.letters(0, 1, 0))
+			s.write(second)
+			require.Equal(s, []handler.Letter{second}, s.letters(0, 1, 0))
 		}},
 		{"letters are read by partition, incarnation and range", Setup{}, func(s *scene) {
 			elsewhere, reborn := letter(1, coerce.Malformed), letter(1, coerce.NoMatch)

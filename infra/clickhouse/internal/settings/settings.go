@@ -99,6 +99,14 @@ func Tokened(token string) Set {
 	}
 }
 
+// Logged has an insert leave a receipt in the query log, with the events that tell a duplicate.
+func Logged() Set {
+	return Set{
+		"log_queries": "1", "log_profile_events": "1", "log_queries_probability": "1",
+		"log_queries_min_type": "QUERY_START", "log_queries_min_query_duration_ms": "0",
+	}
+}
+
 // Untokened keeps a table from dropping a block because it saw an equal one.
 func Untokened() Set {
 	return Set{
@@ -159,10 +167,10 @@ func Strict() Set {
 
 // Occasional names the other settings that are sent, or looked at, somewhere.
 func Occasional() Set {
-	return Set{
-		"readonly": "", "insert_quorum_timeout": "", "insert_quorum": "", "insert_quorum_parallel": "", "select_sequential_consistency": "",
+	return Logged().With(Set{
+		"readonly": "", "insert_allow_materialized_columns": "", "insert_quorum_timeout": "", "insert_quorum": "", "insert_quorum_parallel": "", "select_sequential_consistency": "",
 		"cloud_mode": "", "distributed_ddl_output_mode": "", "distributed_ddl_task_timeout": "", "max_block_size": "", "skip_unavailable_shards": "",
-	}
+	})
 }
 
 // Seconds spells a duration as the value of a setting.

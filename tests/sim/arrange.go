@@ -19,7 +19,7 @@ func (w *world) arrange(wanted focus) {
 		window: 48, lifetime: 30 * time.Second, tablePartitions: 1 + w.rand.Int64N(3),
 	}
 	wanted.shape(&c.layout)
-	if c.replicated {
+	if c.replicated && c.replicas == 0 {
 		c.replicas = 2 + w.rand.IntN(2)
 	}
 	for range 1 + w.rand.IntN(2) {

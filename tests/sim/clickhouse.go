@@ -21,9 +21,10 @@ type layout struct {
 	// replicas is the number that each shard has, where the table is replicated. Three take a quorum, and two do not.
 	replicated bool
 	replicas   int
-	// neverSyncs lets an insert go to a replica that lacks a part, which the real adapter must not do under a quorum.
-	neverSyncs bool
-	logs       logAccess
+	// These are mistakes that the real adapter must not make. With neverWaits, an insert does not wait for open quorums.
+	// With switchesQuorum, two replicas take a quorum while both are up.
+	neverWaits, switchesQuorum bool
+	logs                       logAccess
 	// window is in blocks, and lifetime applies where the table is replicated.
 	window   int
 	lifetime time.Duration
@@ -97,11 +98,7 @@ func (c *clickhouse) Probe(ctx context.Context) (handler.Probe, error) {
 	}
 	probe := handler.Probe{Version: uint64(c.version)}
 	for _, s := range c.servers {
-		n := c.serving(s)
-		if c.quorum() && !c.neverSyncs && !s.synced(n) {
-			return handler.Probe{}, errServerAway
-		}
-		probe.Gauges = append(probe.Gauges, c.gauge(s, n))
+		probe.Gauges = append(probe.Gauges, c.gauge(s, c.serving(s)))
 	}
 	return probe, c.reply(ctx, calm)
 }

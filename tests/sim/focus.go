@@ -21,6 +21,10 @@ func (f focus) shape(l *layout) {
 			l.replacing, l.view = true, false
 		case "single", "replicated":
 			l.replicated = name == "replicated"
+		case "no wait for open quorums":
+			l.replicas, l.neverWaits = 3, true
+		case "a quorum that is switched off":
+			l.replicas, l.switchesQuorum = 2, true
 		case "no logs":
 			l.logs = noLogs
 		case "part log":

@@ -97,7 +97,7 @@ func (c *clickhouse) Insert(ctx context.Context, in handler.Insert) (handler.Ack
 	switch {
 	case in.Table.Placement != c.placement():
 		return handler.Ack{}, handler.ErrTableChanged
-	case c.quorum() && !c.neverSyncs && !s.synced(n):
+	case c.quorum() && !c.neverWaits && !s.synced(n):
 		return handler.Ack{}, errServerAway
 	}
 	origins, refusal := c.compute(in.Block)
@@ -146,7 +146,7 @@ func (c *clickhouse) commit(o *rowsInsert) error {
 			}
 			made = append(made, p)
 			if c.replicas > 1 && c.strikes(strandedPart, crucial) {
-				c.strand(o.server, o.node, made[len(made)-1:])
+				c.strand(o.server, o.node, made[len(made)-1:], c.between(100*time.Millisecond, 4*deadline))
 				return errServerAway
 			}
 		}
@@ -154,7 +154,7 @@ func (c *clickhouse) commit(o *rowsInsert) error {
 	o.node.queryLog.add(c.now, queryEntry{id: o.id, receipt: o.receipt})
 	c.tracef("%s commits %d parts of attempt %d, and finds %d duplicates", o.node.name, len(made), o.Attempt, o.receipt.Duplicates)
 	if c.replicas == 2 && len(made) > 0 && c.strikes(strandedPart, crucial) {
-		c.strand(o.server, o.node, made)
+		c.strand(o.server, o.node, made, c.between(100*time.Millisecond, 4*deadline))
 	}
 	return nil
 }

@@ -104,8 +104,8 @@ func (c *clickhouse) restart(s *server, n *node, orderly bool, down time.Duratio
 
 // strand kills a replica before the others have fetched some parts from it. Without a quorum they come when it
 // returns. With one they are rolled back, tokens and all, unless it returns first.
-func (c *clickhouse) strand(s *server, n *node, parts []*part) {
-	c.restart(s, n, false, c.between(100*time.Millisecond, 4*deadline))
+func (c *clickhouse) strand(s *server, n *node, parts []*part, down time.Duration) {
+	c.restart(s, n, false, down)
 	for _, p := range parts {
 		p.only = n
 	}
@@ -115,7 +115,7 @@ func (c *clickhouse) strand(s *server, n *node, parts []*part) {
 			p.only = nil
 		}
 	})
-	if c.quorum() {
+	if c.quorum() || c.switchesQuorum {
 		c.errand(c.between(keeperSession, 2*deadline), func() {
 			for _, t := range s.tables {
 				t.remove(stranded)

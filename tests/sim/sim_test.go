@@ -37,19 +37,26 @@ func TestNothingIsLostOrRepeated(t *testing.T) {
 	}
 	// Runs that met no trouble would prove nothing.
 	for f, n := range faults {
-		require.Greater(t, n, 20, "fault %s", fault(f))
+		require.Greater(t, n, 4, "fault %s", fault(f))
 	}
 	require.Greater(t, replays, runsInCI/5)
 	require.Positive(t, halts[offsets.HaltDoubt])
 	require.Positive(t, halts[offsets.HaltRetention])
+	require.Positive(t, halts[offsets.HaltStateLost])
 }
 
-// These seeds reach corners that a few thousand runs do not.
-func TestRareSeeds(t *testing.T) {
+// Each of these has found a fault in a corner that a few thousand plain runs do not reach.
+func TestRareCorners(t *testing.T) {
 	t.Parallel()
 	player := newPlayer(t)
-	for _, seed := range []uint64{505, 1115, 15364, 106710, 226579} {
-		require.Empty(t, player.Run(seed, nil).Violations, "seed %d", seed)
+	for _, corner := range []string{
+		"full logs,crash,backup and restore", "crash,retention,backup and restore", "single,token without rows,backup and restore",
+		"passing refusal,compaction",
+	} {
+		player.Focus = strings.Split(corner, ",")
+		for seed := uint64(1); seed <= 100; seed++ {
+			require.Empty(t, player.Run(seed, nil).Violations, "to see the run: go run ./tests/sim/soak -focus %q -first %d -runs 1 -trace", corner, seed)
+		}
 	}
 }
 

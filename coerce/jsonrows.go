@@ -19,7 +19,9 @@ const keptRoom = 4 << 20
 
 // jsonRows implements sink.
 func (w *worker) jsonRows(text []byte) error {
-	text = withoutBOM(text)
+	if mayHaveBOM(text) {
+		text = withoutBOM(text)
+	}
 	size := scan.Room(len(text))
 	if cap(w.room) < size {
 		w.room = make([]byte, size+size/4)
@@ -42,11 +44,12 @@ func (w *worker) jsonRows(text []byte) error {
 
 // withoutBOM returns UTF-8 for text that may start with a byte-order mark.
 func withoutBOM(text []byte) []byte {
-	if len(text) > 0 && text[0] >= utf8.RuneSelf {
-		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	}
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	return text
 }
+
+// mayHaveBOM spares nearly every message the copy that withoutBOM makes.
+func mayHaveBOM(text []byte) bool { return len(text) > 0 && text[0] >= utf8.RuneSelf }
 
 // quotedRows takes the rows of JSON that a producer has encoded a second time.
 func (w *worker) quotedRows(text string) error {
@@ -138,22 +141,24 @@ func (w *worker) scanRow(at int) int {
 			}
 			switch plain := text[end] == '"'; {
 			case plain && slot.words != nil:
-				slot.words.Add(text[at+1 : end])
 				w.context.Spent += column.EntryBytes + end - at - 1
+				slot.words.Add(text[at+1 : end])
 				at = end + 1
 			case plain && slot.text != nil:
-				slot.text.Add(text[at+1 : end])
 				w.context.Spent += end - at - 1
+				slot.text.Add(text[at+1 : end])
 				at = end + 1
 			default:
-				at = w.scanValue(at, slot)
+				at = w.scanValue(at, end, slot)
 			}
 		}
 		if at == scan.Failed {
 			return scan.Failed
 		}
-		if at = s.Space(at); text[at] != ',' {
-			break
+		if text[at] != ',' {
+			if at = s.Space(at); text[at] != ',' {
+				break
+			}
 		}
 	}
 	if text[at] != '}' {
@@ -177,10 +182,23 @@ func (w *worker) scanKey(at int, previous *key) (*key, int) {
 	return w.key(value.Raw(name), previous), at
 }
 
-// scanValue stores a value at once.
-func (w *worker) scanValue(at int, slot *slot) int {
-	w.spare = value.Value{}
-	if at = w.scanner.Value(&w.spare, at, 1); at == scan.Failed || !w.store(slot, &w.spare) {
+// scanValue stores a value at once. If that is a string, end is its first mark.
+func (w *worker) scanValue(at, end int, slot *slot) int {
+	s, v := &w.scanner, &w.spare
+	*v = value.Value{}
+	switch c := s.Text[end]; {
+	case c == '"':
+		v.Kind, v.Text, at = value.String, value.View(s.Text[at+1:end]), end+1
+	case c-'0' <= 9:
+		at = s.Number(v, at)
+	default:
+		at = s.Value(v, at, 1)
+	}
+	if at == scan.Failed {
+		return at
+	}
+	// This is store, which is too large to be inlined.
+	if o := slot.col.Append(v, &w.context); (o != column.Stored || w.context.Noted) && !w.settle(slot, v, o) {
 		return scan.Failed
 	}
 	return at

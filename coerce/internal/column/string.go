@@ -95,9 +95,12 @@ func (s *String) start(p page, row int) uint32 {
 
 // Append implements Column.
 func (s *String) Append(v *value.Value, c *Context) Outcome {
-	text, ok := c.text(v)
-	if !ok {
-		return c.refuseText(v, "String")
+	text := v.Text
+	if v.Kind != value.String || v.Hint != value.NoHint {
+		var ok bool
+		if text, ok = c.text(v); !ok {
+			return c.refuseText(v, "String")
+		}
 	}
 	if v.Kind < value.Array && !c.Spend(len(text)) {
 		return Failed

@@ -20,11 +20,18 @@ type Sign struct{ A, B uint64 }
 
 // SignOf is fastest when b has room for Short bytes, which it reads and ignores.
 func SignOf(b []byte) Sign {
-	if cap(b) < Short {
-		var room [Short]byte
-		b = room[:copy(room[:], b)]
+	// Without room, two loads that may overlap cover the string.
+	switch n := uint(len(b)); {
+	case cap(b) >= Short:
+		return roomySign(b)
+	case n >= 8:
+		return Sign{binary.LittleEndian.Uint64(b), binary.LittleEndian.Uint64(b[n-8:]) >> (8 * (16 - n))}
+	case n >= 4:
+		return Sign{A: uint64(binary.LittleEndian.Uint32(b)) | uint64(binary.LittleEndian.Uint32(b[n-4:]))<<(8*(n-4))}
+	case n > 0:
+		return Sign{A: uint64(b[0]) | uint64(b[n/2])<<(8*(n/2)) | uint64(b[n-1])<<(8*(n-1))}
 	}
-	return roomySign(b)
+	return Sign{}
 }
 
 // roomySign is SignOf for a b that has room for Short bytes.
@@ -95,6 +102,18 @@ func (t *Table) home(s Sign) uint64 {
 
 // ID returns the number of b, which is Len if b is new.
 func (t *Table) ID(b []byte) uint32 {
+	// Nearly every short string is in its first entry.
+	if entries := t.entries; len(b) <= Short && len(entries) > 0 {
+		var sign Sign
+		if cap(b) >= Short {
+			sign = roomySign(b)
+		} else {
+			sign = SignOf(b)
+		}
+		if e := &entries[t.home(sign)&uint64(len(entries)-1)]; e.sign == sign && e.size == uint32(len(b)) && e.id != 0 {
+			return e.id - 1
+		}
+	}
 	id, _ := t.look(b, true)
 	return id
 }

@@ -132,7 +132,7 @@ func (s *Scanner) Value(v *value.Value, at, depth int) int {
 			return at + 4
 		}
 	default:
-		return s.number(v, at)
+		return s.Number(v, at)
 	}
 	return s.Fail(at, "a value")
 }
@@ -195,8 +195,8 @@ func (s *Scanner) Key(at int) (key string, next int) {
 	return key, s.Space(next + 1)
 }
 
-// number gives an Int for an integer of up to 18 digits, and else a Number.
-func (s *Scanner) number(v *value.Value, start int) int {
+// Number gives an Int for an integer of up to 18 digits, and else a Number.
+func (s *Scanner) Number(v *value.Value, start int) int {
 	text, first := s.Text, start
 	if text[first] == '-' {
 		first++

@@ -21,7 +21,11 @@ func (w *worker) bindRow(root *value.Value) {
 		if k == nil || k.name != m.Key {
 			k = w.key(value.Raw(m.Key), previous)
 		}
-		w.bindField(k, m)
+		if s := k.slot; s != nil && s.seen != w.serial {
+			w.give(s, m, k.rank)
+		} else {
+			w.bindField(k, m)
+		}
 		previous = k
 	}
 	w.quiet = false
@@ -110,12 +114,17 @@ func startsContainer(text string) bool {
 	return text != "" && (text[0] == '{' || text[0] == '[')
 }
 
+// give is offer for a slot that has no field yet.
+func (w *worker) give(s *slot, v *value.Value, r rank) {
+	s.seen, s.value, s.rank, s.twice = w.serial, v, r, false
+	w.waiting, w.found, w.matched = append(w.waiting, s.index), w.found+1, true
+}
+
 // offer gives a slot a field, which it keeps unless it has a better one.
 func (w *worker) offer(s *slot, v *value.Value, r rank) {
 	switch {
 	case s.seen != w.serial:
-		s.seen, s.value, s.rank, s.twice = w.serial, v, r, false
-		w.waiting, w.found, w.matched = append(w.waiting, s.index), w.found+1, true
+		w.give(s, v, r)
 	case s.value == nil:
 		w.overtaken = true
 	case s.rank == byRoute:

@@ -19,6 +19,9 @@ func TestTableAgreesWithAMap(t *testing.T) {
 				room[i] = byte(random.IntN(8) / 7)
 			}
 			b := room[:random.IntN(len(room)+1)]
+			if random.IntN(2) == 0 {
+				b = b[:len(b):len(b)]
+			}
 			want, known := ids[string(b)]
 			_, found := table.Find(b)
 			require.Equal(t, known, found)

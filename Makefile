@@ -38,9 +38,13 @@ kerberos: ## Build bin/sluice-kerberos. Needs pkg-config to find librdkafka 2.14
 
 ##@ Test it (these need Go, a C compiler, and Docker or npm; ARGS adds flags)
 
-.PHONY: test chaos sim bench bench-pipelines fuzz
+.PHONY: test check-clusters chaos sim bench bench-pipelines fuzz
 test: ## Run the tests on real servers, with the race detector.
 	$(WITH_SERVERS) $(GO_TEST) $(ARGS) ./...
+
+check-clusters: ## Run the contract suite and the faults of clusters on true replicas and brokers. ARGS=-short is CI's form.
+	$(WITH_SERVERS) $(GO_TEST) -tags clusters $(ARGS) -run "^($$(grep -rl --include='*_test.go' '^//go:build clusters' tests | \
+		xargs sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' | paste -sd'|' -))\$$" ./tests/cluster ./tests/contract
 
 chaos: ## Kill and freeze real workers and servers under load, then audit every row.
 	go run ./tests/chaos $(ARGS)

@@ -95,8 +95,8 @@ func (db *DB) AddRevision(ctx context.Context, r Revision) (bool, error) {
 		"SELECT %[2]d, %[3]d, now64(3), %[4]s, %[5]s, %[6]s WHERE (SELECT count() FROM %[1]s WHERE revision >= %[2]d) = 0",
 		db.Own(definitionsTable), r.Number, r.WriteID, Literal(r.By), Literal(r.Summary), Literal(r.Document))
 	err := db.state.use(ctx, func(s *conn.Session, h *home) error {
-		// No pipeline's name holds a NUL, so this register is none of theirs.
-		return runSwap(ctx, s, h, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql)
+		// No pipeline's name holds a NUL, so this register is none of theirs. With no quorum, it is never rolled back.
+		return runSwap(ctx, s, h, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql, quorumOf("0", quorumWait))
 	})
 	if err != nil {
 		return false, err

@@ -87,7 +87,7 @@ func (t *target) examineReplica(ctx context.Context, s *conn.Session, name quote
 	}
 	for i := range r.findings {
 		if f := &r.findings[i]; fix && f.Check == "window" && f.SQL != "" {
-			if err := f.settle(s.Use(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: f.SQL}) })); err != nil {
+			if err := f.settle(s.Beside(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: f.SQL}) })); err != nil {
 				return nil, err
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"sluice/tests/testbed"
 )
 
-// twoWays gives a rig whose DSN has two addresses of one server, which stand for two replicas.
+// twoWays gives a rig whose DSN has two addresses of one server.
 func twoWays(t *testing.T, cfg clickhouse.Config) (r *rig, first, second *testbed.Proxy) {
 	t.Helper()
 	t.Parallel()

@@ -66,7 +66,7 @@ func detachedFeeders(ctx context.Context, s *conn.Session) (feeders []feeder, er
 	})
 	for i := 0; err == nil && i < len(resting); i++ {
 		var definition string
-		err = s.Use(ctx, func(s *conn.Session) error {
+		err = s.Beside(ctx, func(s *conn.Session) error {
 			return s.Scan(ctx, "SHOW CREATE TABLE "+resting[i].name.SQL(), &definition)
 		})
 		if fault.HasCode(err, proto.ErrUnknownTable, proto.ErrUnknownDatabase, proto.ErrCannotGetCreateTableQuery) {
@@ -100,7 +100,7 @@ func (t *target) checkKafkaTables(ctx context.Context, s *conn.Session, sh *shap
 		return err
 	}
 	var detached []feeder
-	err = s.Use(ctx, func(s *conn.Session) (err error) {
+	err = s.Beside(ctx, func(s *conn.Session) (err error) {
 		detached, err = detachedFeeders(ctx, s)
 		return err
 	})

@@ -73,7 +73,7 @@ func (db *DB) stateGrants(s *conn.Session, h *home) []grant {
 // checkGrants reports each grant that is missing. It costs one query if none is.
 func checkGrants(ctx context.Context, s *conn.Session, r *report, grants []grant) error {
 	has := func(grants ...grant) (granted bool, err error) {
-		err = s.Use(ctx, func(s *conn.Session) error {
+		err = s.Beside(ctx, func(s *conn.Session) error {
 			return s.Scan(ctx, "CHECK GRANT "+quote.List(grants, grant.sql), &granted)
 		})
 		return granted, err

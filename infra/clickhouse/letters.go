@@ -56,12 +56,14 @@ func (d deadLetters) Write(ctx context.Context, fence handler.Fence, letters []h
 	block := letterBlock(d.pipeline, letters)
 	sql := "INSERT INTO " + d.Own(lettersTable) + " (" + quote.List(block.columns, func(c wireColumn) string { return Ident(c.name) }) + ") VALUES"
 	return fault.OfCaller(d.state.use(ctx, func(s *conn.Session, h *home) error {
-		return s.Pipe(ctx, func(p *conn.Pipe) error {
-			_, _, err := fencedInsert{
-				Fence: fence, pipeline: d.pipeline, sql: sql, block: block, least: block.rows,
-				settings: s.Peer.Accepted(settings.Exact().With(settings.OneBlock(), settings.Untokened(), settings.Set{"insert_allow_materialized_columns": "1"}, h.quorum(), settings.Fenced(fence.Deadline))),
-			}.run(ctx, p)
-			return err
+		return d.state.quorum.write(h, func(quorum settings.Set) error {
+			return s.Pipe(ctx, func(p *conn.Pipe) error {
+				_, _, err := fencedInsert{
+					Fence: fence, pipeline: d.pipeline, sql: sql, block: block, least: block.rows,
+					settings: s.Peer.Accepted(settings.Exact().With(settings.OneBlock(), settings.Untokened(), settings.Set{"insert_allow_materialized_columns": "1"}, quorum, settings.Fenced(fence.Deadline))),
+				}.run(ctx, p)
+				return err
+			})
 		})
 	}))
 }

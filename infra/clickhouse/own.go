@@ -40,8 +40,9 @@ const formatMark = "sluice format %d."
 type ownEngine struct {
 	// family is "Replicated" or empty. Cloud turns a plain table into a shared one.
 	family string
-	// replica is the replica's name in Keeper, where the database does not choose it.
-	replica string
+	// folder holds the tables in Keeper, and replica is the server's name there. Both
+	// are empty where the database chooses them.
+	folder, replica string
 	// tokens says that the table will be replicated or shared.
 	tokens bool
 }
@@ -50,8 +51,7 @@ type ownEngine struct {
 func (t OwnTable) sql(name quote.Table, e ownEngine, onCluster string) string {
 	var args []string
 	if e.replica != "" {
-		// There is no {shard} in the path: all servers share one copy.
-		args = append(args, Literal("/clickhouse/sluice/"+digest(name.Database)+"/"+name.Name), Literal(e.replica))
+		args = append(args, Literal(e.folder+"/"+name.Name), Literal(e.replica))
 	}
 	if t.Version != "" {
 		args = append(args, t.Version)
@@ -104,10 +104,10 @@ func (db *DB) prepare(ctx context.Context, tables []OwnTable) error {
 		}
 		return db.state.admit(first)
 	})
-	if err != nil || len(homes) == 1 {
+	if err != nil || len(homes) == 1 && first.path == "" {
 		return err
 	}
-	return conn.UnlessSomeAnswered(db.state.replicas.Visit(ctx, func(_ int, s *conn.Session) error { return db.join(ctx, s, first, tables) }))
+	return conn.UnlessSomeAnswered(db.state.replicas.VisitEach(ctx, first.behind, func(_ int, s *conn.Session) error { return db.join(ctx, s, first, tables) }))
 }
 
 // homes looks at every address. One that is away gives nil.
@@ -183,7 +183,7 @@ func (db *DB) createMissing(ctx context.Context, s *conn.Session, h *home, table
 		return nil
 	}
 	// Loading does not need the view. A session of its own takes the refusal.
-	err = s.Use(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: db.statusSQL()}) })
+	err = s.Beside(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: db.statusSQL()}) })
 	if fault.Rejected(err) {
 		db.log.Debug("the view sluice_status was not created", "error", err)
 		return nil
@@ -198,7 +198,7 @@ func (db *DB) create(ctx context.Context, s *conn.Session, h *home, absent []Own
 	}
 	// ON CLUSTER only spares the other servers a step: it may fail, or reach some late.
 	for _, sql := range everywhere {
-		err := s.Use(ctx, func(s *conn.Session) error {
+		err := s.Beside(ctx, func(s *conn.Session) error {
 			return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.Set{"distributed_ddl_output_mode": "none", "distributed_ddl_task_timeout": "0"}})
 		})
 		if err != nil {
@@ -206,8 +206,18 @@ func (db *DB) create(ctx context.Context, s *conn.Session, h *home, absent []Own
 			break
 		}
 	}
+	run := func(sql string) error {
+		return s.Beside(ctx, func(s *conn.Session) error {
+			return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.Set{"distributed_ddl_output_mode": "none_only_active"}})
+		})
+	}
 	for _, sql := range statements {
-		switch err := s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.Set{"distributed_ddl_output_mode": "none_only_active"}}); {
+		err := run(sql)
+		if fault.HasCode(err, proto.ErrReplicaAlreadyExists) {
+			// A server that was wiped has left its name behind, or the macros are not unique.
+			err = run(strings.Replace(sql, Literal(macroName), Literal(uuidName), 1))
+		}
+		switch {
 		case fault.HasCode(err, proto.ErrTableAlreadyExists):
 			return fault.Away("another worker is creating sluice's own tables: %w", err)
 		case fault.HasCode(err, proto.ErrAccessDenied):
@@ -265,18 +275,19 @@ func (db *DB) ownEngine(ctx context.Context, s *conn.Session, h *home, databaseE
 	case databaseEngine == "Replicated":
 		return ownEngine{family: "Replicated", tokens: true}, "", nil
 	}
-	replicated := h.replicated()
+	var v *survey
 	if db.cfg.Table != "" {
-		v, err := db.target.known(ctx)
+		v, err = db.target.known(ctx)
 		if err != nil {
 			return e, "", err
 		}
 		cluster = v.cluster
-		replicated = replicated || slices.ContainsFunc(v.readings, func(r *reading) bool { return r.replicated })
 	}
-	if !replicated {
-		return e, "", nil
+	e = ownEngine{family: "Replicated", tokens: true}
+	e.folder, err = db.ownFolder(ctx, s, h, v)
+	if e.folder == "" || err != nil {
+		return ownEngine{}, "", err
 	}
-	// A replica's name must differ across shards, which {replica} alone need not.
-	return ownEngine{family: "Replicated", replica: "{server_uuid}", tokens: true}, cluster, nil
+	e.replica, err = replicaName(ctx, s)
+	return e, cluster, err
 }

@@ -65,30 +65,21 @@ func TestManyWorkersCreateTheTablesAtOnce(t *testing.T) {
 }
 
 func TestOfRacingSwapsOnePasses(t *testing.T) {
-	for _, byToken := range []bool{false, true} {
-		t.Run(fmt.Sprint("by token: ", byToken), func(t *testing.T) {
-			t.Parallel()
-			r := newRig(t, clickhouse.Config{}, events("n UInt8")).prepare()
-			// Nothing may hide a second writer. And this column holds each swap between its
-			// guard and its commit, so that all of them race.
-			r.Exec(t, "SYSTEM STOP MERGES sluice_offsets", "ALTER TABLE sluice_offsets ADD COLUMN slow UInt8 MATERIALIZED sleepEachRow(0.1) + seq")
-			swap := r.db.Store().Swap
-			if byToken {
-				r.Exec(t, "ALTER TABLE sluice_offsets MODIFY SETTING non_replicated_deduplication_window = 100")
-				swap = r.db.SwapByToken
-			}
-			const rounds = 5
-			for round := range uint64(rounds) {
-				read := r.read()
-				var racers errgroup.Group
-				for racer := range uint64(4) {
-					racers.Go(func() error { return swap(t.Context(), swapAfter(read, 1+10*round+racer)) })
-				}
-				require.NoError(t, racers.Wait())
-			}
-			testbed.RequireSame(t, "the seqs", testbed.Sequence(1, rounds+1), r.Ints(t, "SELECT seq FROM sluice_offsets"))
-		})
+	t.Parallel()
+	r := newRig(t, clickhouse.Config{}, events("n UInt8")).prepare()
+	// Nothing may hide a second writer. And this column holds each swap between its
+	// guard and its commit, so that all of them race.
+	r.Exec(t, "SYSTEM STOP MERGES sluice_offsets", "ALTER TABLE sluice_offsets ADD COLUMN slow UInt8 MATERIALIZED sleepEachRow(0.1) + seq")
+	const rounds = 5
+	for round := range uint64(rounds) {
+		read := r.read()
+		var racers errgroup.Group
+		for racer := range uint64(4) {
+			racers.Go(func() error { return r.db.Store().Swap(t.Context(), swapAfter(read, 1+10*round+racer)) })
+		}
+		require.NoError(t, racers.Wait())
 	}
+	testbed.RequireSame(t, "the seqs", testbed.Sequence(1, rounds+1), r.Ints(t, "SELECT seq FROM sluice_offsets"))
 }
 
 func TestALostRaceCostsNoConnection(t *testing.T) {
@@ -181,15 +172,4 @@ func TestTheStatusViewShowsTheLatestState(t *testing.T) {
 	require.Equal(t, [][]string{{"orders", "0", "0", "paused", "", "", `\N`, "0", "db.events"}}, show())
 	state.Lanes[1].Halt = &offsets.Halt{Kind: offsets.HaltDoubt, Message: "why"}
 	require.Equal(t, [][]string{{"orders", "0", "0", "halted", "doubt", "why", `\N`, "0", "db.events"}}, show())
-}
-
-// No replicated engine runs without Docker, but the server can parse the statements.
-func TestReplicatedTablesAreOneGroup(t *testing.T) {
-	t.Parallel()
-	database := testbed.SharedClickHouse(t).Database(t)
-	for _, sql := range clickhouse.ReplicatedDDL("db", "it's") {
-		require.NotContains(t, sql, "{shard}")
-		require.Contains(t, database.Value(t, "SELECT formatQuerySingleLine("+clickhouse.Literal(sql)+")"), "ENGINE = ReplicatedReplacingMergeTree('/clickhouse/sluice/")
-		require.Equal(t, !strings.Contains(sql, "sluice_offsets"), strings.Contains(sql, "replicated_deduplication_window = 0"))
-	}
 }

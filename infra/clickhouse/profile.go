@@ -36,7 +36,7 @@ func (t *target) checkSettings(ctx context.Context, s *conn.Session, sh *shape, 
 				"%s has async_insert, which beats a query's own. sluice has its blocks written at once all the same, and waits for each", table.name)
 		}
 	}
-	err := s.Use(ctx, func(s *conn.Session) error {
+	err := s.Beside(ctx, func(s *conn.Session) error {
 		return s.Exec(ctx, conn.Query{SQL: "SELECT 1", Forced: t.rowSettings(sh, deadline, settings.Tokened("a token"))})
 	})
 	if fault.Rejected(err) {

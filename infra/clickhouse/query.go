@@ -41,7 +41,9 @@ func (db *DB) QueryState(ctx context.Context, table, sql string, each func(Row) 
 // another replica, and an insert is never taken for a duplicate.
 func (db *DB) ExecState(ctx context.Context, sql string) error {
 	return db.state.use(ctx, func(s *conn.Session, h *home) error {
-		return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.Untokened().With(h.quorum())})
+		return db.state.quorum.write(h, func(quorum settings.Set) error {
+			return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.Untokened().With(quorum)})
+		})
 	})
 }
 

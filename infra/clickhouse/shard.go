@@ -162,7 +162,7 @@ func (sh *shape) measure(ctx context.Context, s *conn.Session) (*reading, error)
 	counters, gone := map[quote.Table]map[string]int64{}, map[quote.Table]map[string]int64{}
 	for i, t := range keepers {
 		// A replica that lags would show too few blocks.
-		if err := t.sync(ctx, s, t.name); err != nil {
+		if err := t.sync(ctx, s, t.name, s.Dialer.Timeout); err != nil {
 			return nil, err
 		}
 		counters[t.name], gone[t.name] = map[string]int64{}, map[string]int64{}

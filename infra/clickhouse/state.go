@@ -17,7 +17,8 @@ type state struct {
 	replicas conn.Replicas
 	database string
 	// shown is what each connection has shown of the offsets table, once that exists.
-	shown conn.Memo[*home]
+	shown  conn.Memo[*home]
+	quorum ownQuorum
 
 	mu sync.Mutex
 	// pinned is the first home that had an offsets table. No other is used.
@@ -70,6 +71,9 @@ func (st *state) look(ctx context.Context, s *conn.Session) (*home, error) {
 	}
 	if h.replicated() {
 		// Its swaps rest on tokens.
+		if err := st.checkRelease(s); err != nil {
+			return nil, err
+		}
 		t, r := &table{name: name, clauses: lex.Split(clauses), replication: h.replication}, &report{server: s.Address}
 		if t.window, err = readWindow(ctx, s, t); err != nil {
 			return nil, err
@@ -94,7 +98,7 @@ func (st *state) admit(h *home) error {
 	switch pinned := st.pinned; {
 	case pinned == nil || pinned.id() == h.id():
 		return nil
-	case pinned.address != h.address:
+	case pinned.address != h.address, pinned.replicated() && !h.exists && pinned.place != h.place:
 		return fault.Away("%s does not hold the %s that %s does, so it is not used in its place", h.address, st.name(offsetsTable), pinned.address)
 	case h.exists:
 		return fault.Misconfigured("%s now leads to another %s than before. Nothing was written to it. If the address balances "+
@@ -110,6 +114,9 @@ func (st *state) use(ctx context.Context, work func(*conn.Session, *home) error)
 		h, err := st.look(ctx, s)
 		if err == nil {
 			err = st.admit(h)
+		}
+		if err == nil && h.replicated() {
+			err = sameTokens(ctx, s, st.replicas)
 		}
 		if err != nil {
 			return err

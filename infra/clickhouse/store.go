@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/ClickHouse/ch-go"
 	"github.com/ClickHouse/ch-go/proto"
@@ -80,8 +81,13 @@ func (st *store) Prepare(ctx context.Context) error { return st.prepare(ctx, own
 
 func (st *store) Read(ctx context.Context) (snapshot handler.Snapshot, err error) {
 	err = st.state.use(ctx, func(s *conn.Session, h *home) error {
+		if !h.exists {
+			if err := st.confirmAbsent(ctx, s); err != nil {
+				return err
+			}
+		}
 		if floor := st.floor.Load(); floor > 0 && h.exists {
-			if snapshot, err = st.scan(ctx, s, h, floor); err != nil || len(snapshot.Rows) > 0 {
+			if snapshot, err = st.top(ctx, s, h, floor); err != nil || len(snapshot.Rows) > 0 {
 				return err
 			}
 		}
@@ -91,7 +97,7 @@ func (st *store) Read(ctx context.Context) (snapshot handler.Snapshot, err error
 		if err := s.Scan(ctx, "SELECT now64(3, 'UTC')", &before.Now); err != nil {
 			return err
 		}
-		if snapshot, err = st.scan(ctx, s, h, 0); len(snapshot.Rows) == 0 {
+		if snapshot, err = st.top(ctx, s, h, 0); len(snapshot.Rows) == 0 {
 			snapshot = before
 		}
 		return err
@@ -105,23 +111,35 @@ func (st *store) Read(ctx context.Context) (snapshot handler.Snapshot, err error
 	return snapshot, nil
 }
 
-// scan reads the rows at the highest seq, if that is at least the floor.
-func (st *store) scan(ctx context.Context, s *conn.Session, h *home, floor uint64) (handler.Snapshot, error) {
-	var snapshot handler.Snapshot
-	parts := map[string]bool{}
-	sql := fmt.Sprintf("SELECT now64(3, 'UTC'), %s, topic, partition, seq, write_id, row_count, version, kind, next_offset, data "+
+// top reads the rows at the highest seq, if that is at least the floor.
+func (st *store) top(ctx context.Context, s *conn.Session, h *home, floor uint64) (handler.Snapshot, error) {
+	if h.path != "" {
+		return st.settled(ctx, s, h, floor)
+	}
+	top, err := st.scan(ctx, s, h, floor)
+	return top.Snapshot, err
+}
+
+// topRows is one scan, with the parts that its rows are in and the time of each write.
+type topRows struct {
+	handler.Snapshot
+	parts   map[string]bool
+	written map[uint64]time.Time
+}
+
+func (st *store) scan(ctx context.Context, s *conn.Session, h *home, floor uint64) (topRows, error) {
+	top := topRows{parts: map[string]bool{}, written: map[uint64]time.Time{}}
+	sql := fmt.Sprintf("SELECT now64(3, 'UTC'), %s, written_at, topic, partition, seq, write_id, row_count, version, kind, next_offset, data "+
 		"FROM %s PREWHERE pipeline = %s AND seq >= %d ORDER BY seq DESC LIMIT 1 WITH TIES", h.partSQL(), st.Own(offsetsTable), Literal(st.pipeline), floor)
 	err := st.state.read(ctx, s, h, offsetsTable, conn.Query{SQL: sql}, func(row conn.Row) error {
 		var r offsets.Row
 		var part string
-		err := row.Scan(&snapshot.Now, &part, &r.Topic, &r.Partition, &r.Seq, &r.WriteID, &r.RowCount, &r.Version, &r.Kind, &r.NextOffset, &r.Data)
-		snapshot.Rows, parts[part] = append(snapshot.Rows, r), true
+		var at time.Time
+		err := row.Scan(&top.Now, &part, &at, &r.Topic, &r.Partition, &r.Seq, &r.WriteID, &r.RowCount, &r.Version, &r.Kind, &r.NextOffset, &r.Data)
+		top.Rows, top.parts[part], top.written[r.WriteID] = append(top.Rows, r), true, at
 		return err
 	})
-	if err != nil {
-		return snapshot, err
-	}
-	return snapshot, h.confirm(ctx, s, parts)
+	return top, err
 }
 
 func (st *store) Swap(ctx context.Context, swap handler.Swap) error {
@@ -130,16 +148,22 @@ func (st *store) Swap(ctx context.Context, swap handler.Swap) error {
 		if !h.exists {
 			return fault.Misconfigured("%s does not exist on %s. To create it, run: sluice doctor --fix", st.state.name(offsetsTable), s.Address)
 		}
-		return runSwap(ctx, s, h, st.pipeline, swap.Token, st.swapSQL(swap))
+		err := st.state.quorum.write(h, func(quorum settings.Set) error {
+			return runSwap(ctx, s, h, st.pipeline, swap.Token, st.swapSQL(swap), quorum)
+		})
+		if missedQuorum(err) {
+			return nil // The read that follows finds out.
+		}
+		return err
 	})
 }
 
 // runSwap runs a guarded INSERT so that, of those from one read of the register,
 // one passes at most.
-func runSwap(ctx context.Context, s *conn.Session, h *home, register, token, sql string) error {
+func runSwap(ctx context.Context, s *conn.Session, h *home, register, token, sql string, quorum settings.Set) error {
 	if h.replicated() {
 		// The first writer of a token wins.
-		return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.OneBlock().With(settings.Tokened(digest(register)+"-"+token), h.quorum())})
+		return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.OneBlock().With(settings.Tokened(digest(register)+"-"+token), quorum)})
 	}
 	// The server runs one query of an id at a time. There is no token, since a
 	// crash can keep a token and lose its rows, and no swap would pass again.

@@ -47,8 +47,8 @@ func otherWriters(ctx context.Context, s *conn.Session, sh *shape, name quote.Ta
 		}
 	}
 	// The log's tables include those that were read. A user who may not flush sees it a little late.
-	_ = s.Use(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: "SYSTEM FLUSH LOGS"}) })
-	err = s.Use(ctx, func(s *conn.Session) error {
+	_ = s.Beside(ctx, func(s *conn.Session) error { return s.Exec(ctx, conn.Query{SQL: "SYSTEM FLUSH LOGS"}) })
+	err = s.Beside(ctx, func(s *conn.Session) error {
 		clients, err := s.Texts(ctx, conn.Query{Long: true, SQL: "SELECT concat('the user ', user, ' (', " +
 			"multiIf(client_name != '', client_name, http_user_agent != '', http_user_agent, toString(interface)), ' at ', " +
 			"replaceOne(toString(address), '::ffff:', ''), ', inserts: ', toString(count()), ')') FROM " + everywhere(s, "system.query_log") +

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,8 +12,10 @@ import (
 type Proxy struct {
 	Addr string
 
-	upstream string
-	running  sync.WaitGroup
+	upstreams []string
+	// served counts the connections, which go to each upstream in turn.
+	served  atomic.Uint64
+	running sync.WaitGroup
 
 	mu       sync.Mutex
 	changed  *sync.Cond
@@ -23,21 +26,26 @@ type Proxy struct {
 	stalled  bool
 }
 
-// StartProxy starts a proxy to upstream.
-func StartProxy(t TB, upstream string) *Proxy {
+// StartProxy starts a proxy to an upstream. With several, it is a load balancer that skips those that refuse.
+func StartProxy(t TB, upstreams ...string) *Proxy {
 	t.Helper()
-	return StartTLSProxy(t, upstream, nil)
+	return startProxy(t, upstreams, nil)
 }
 
 // StartTLSProxy starts a proxy that speaks TLS to its clients, and plain TCP to upstream.
 func StartTLSProxy(t TB, upstream string, config *tls.Config) *Proxy {
+	t.Helper()
+	return startProxy(t, []string{upstream}, config)
+}
+
+func startProxy(t TB, upstreams []string, config *tls.Config) *Proxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, "starting a proxy", err)
 	if config != nil {
 		listener = tls.NewListener(listener, config)
 	}
-	p := &Proxy{Addr: listener.Addr().String(), upstream: upstream, links: map[*link]struct{}{}}
+	p := &Proxy{Addr: listener.Addr().String(), upstreams: upstreams, links: map[*link]struct{}{}}
 	p.changed = sync.NewCond(&p.mu)
 	p.running.Go(func() {
 		for {
@@ -104,7 +112,14 @@ func (p *Proxy) awaitFlow(l *link) {
 }
 
 func (p *Proxy) serve(client net.Conn) {
-	server, err := net.DialTimeout("tcp", p.upstream, 10*time.Second)
+	var server net.Conn
+	var err error
+	for range p.upstreams {
+		server, err = net.DialTimeout("tcp", p.upstreams[p.served.Add(1)%uint64(len(p.upstreams))], 10*time.Second)
+		if err == nil {
+			break
+		}
+	}
 	if err != nil {
 		_ = client.Close()
 		return

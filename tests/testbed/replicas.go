@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"strings"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/testcontainers/testcontainers-go"
@@ -24,8 +25,11 @@ type Replica struct {
 	ToKeeper *Proxy
 }
 
+// Shard is the replicas of one shard.
+type Shard []*Replica
+
 // StartShard starts the replicas of one shard, which are named r1, r2 and so on.
-func (k *Keeper) StartShard(t TB, shard string, replicas int, options ClickHouseOptions) []*Replica {
+func (k *Keeper) StartShard(t TB, shard string, replicas int, options ClickHouseOptions) Shard {
 	t.Helper()
 	started := make([]*Replica, replicas)
 	for i := range started {
@@ -89,5 +93,66 @@ func (r *Replica) AwaitActive(t TB) {
 	Eventually(t, r.Addr+" to be connected to Keeper", func() bool {
 		idle, err := r.send("", "SELECT count() FROM system.replicas WHERE is_readonly OR is_session_expired")
 		return err == nil && idle == "0\n"
+	})
+}
+
+// Copies is one database on each replica of a shard.
+type Copies []*Database
+
+// ReplicatedEngine is the engine of a table of that name, whose path in Keeper is its shard's and database's own.
+func ReplicatedEngine(family, table string, more ...string) string {
+	return fmt.Sprintf("Replicated%s(%s)", family, strings.Join(append([]string{"'/tables/{shard}/{database}/" + table + "'", "'{replica}'"}, more...), ", "))
+}
+
+// Database creates a database on each replica, and runs the statements in it.
+func (s Shard) Database(t TB, name string, statements ...string) Copies {
+	t.Helper()
+	copies := make(Copies, len(s))
+	for i, r := range s {
+		copies[i] = r.NamedDatabase(t, name)
+	}
+	copies.Exec(t, statements...)
+	return copies
+}
+
+// Exec runs the statements on each replica.
+func (c Copies) Exec(t TB, statements ...string) {
+	t.Helper()
+	for _, db := range c {
+		db.Exec(t, statements...)
+	}
+}
+
+// Addrs lists the replicas' native addresses.
+func (c Copies) Addrs() []string {
+	addrs := make([]string, len(c))
+	for i, db := range c {
+		addrs[i] = db.Server.Addr
+	}
+	return addrs
+}
+
+// DSN is the value for SLUICE_CLICKHOUSE_DSN that names every replica.
+func (c Copies) DSN() string { return c[0].DSNVia(c.Addrs()...) }
+
+// Sync waits until each replica has fetched the tables' parts.
+func (c Copies) Sync(t TB, tables ...string) {
+	t.Helper()
+	for _, db := range c {
+		for _, table := range tables {
+			Eventually(t, db.Server.Addr+" to have all of "+table, func() bool {
+				_, err := db.Try("SYSTEM SYNC REPLICA " + table + " LIGHTWEIGHT")
+				return err == nil
+			})
+		}
+	}
+}
+
+// AwaitReplicas waits until Keeper shows so many of a table's replicas as active.
+func (d *Database) AwaitReplicas(t TB, table string, active int) {
+	t.Helper()
+	Eventually(t, fmt.Sprint(active, " active replicas of ", table), func() bool {
+		got, _ := d.Try("SELECT active_replicas FROM system.replicas WHERE database = currentDatabase() AND table = '" + table + "'")
+		return got == fmt.Sprintln(active)
 	})
 }

@@ -23,13 +23,10 @@ type Pipe struct {
 	peer Peer
 }
 
-// Dials bounds the search for one server behind an address that balances over several.
-const Dials = 12
-
 // Pipe lends work a connection to the session's own server, so that what the session
 // sees holds for it. After an error it is not used again.
 func (s *Session) Pipe(ctx context.Context, work func(*Pipe) error) error {
-	p, err := retry.DoValue(context.WithoutCancel(ctx), retry.WithMaxRetries(Dials, atOnce), func(context.Context) (*Pipe, error) {
+	p, err := retry.DoValue(context.WithoutCancel(ctx), retry.WithMaxRetries(dials, atOnce), func(context.Context) (*Pipe, error) {
 		// The servers of Cloud share their tables.
 		fits := func(p *Pipe) bool { return p.uuid == s.Peer.UUID || s.Peer.Cloud() }
 		p, kept := s.pipes.take(fits)
@@ -44,7 +41,7 @@ func (s *Session) Pipe(ctx context.Context, work func(*Pipe) error) error {
 			return p, err
 		}
 		p.Close()
-		return nil, retry.RetryableError(fault.Away("%s leads to more than one server, and no longer to the one that was checked", s.Address))
+		return nil, retry.RetryableError(fault.Away("%s: %w", s.Address, errElsewhere))
 	})
 	if err != nil {
 		return err
@@ -56,7 +53,7 @@ func (s *Session) Pipe(ctx context.Context, work func(*Pipe) error) error {
 }
 
 func (srv *Server) newPipe(ctx context.Context) (*Pipe, error) {
-	dialed, err := srv.Dialer.dial(ctx, srv.Address)
+	dialed, err := srv.dial(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -36,7 +38,7 @@ func (p *Servers) At(addresses []string) Replicas {
 	var out Replicas
 	for _, address := range addresses {
 		if p.all[address] == nil {
-			p.all[address] = &Server{Address: address, Dialer: p.Dialer, log: p.Log, closed: &p.closed}
+			p.all[address] = &Server{Address: address, Dialer: p.Dialer, log: p.Log, closed: &p.closed, open: map[net.Conn]bool{}}
 		}
 		out = append(out, p.all[address])
 	}
@@ -64,13 +66,18 @@ type Server struct {
 	pipes    idle[*Pipe]
 
 	mu sync.Mutex
-	// After failures in a row, the other replicas go first until restedAt.
+	// After a failure, the other replicas go first until restedAt.
 	failures uint64
 	restedAt time.Time
+	// mute is the failure of a server that neither answers nor refuses, until it answers again.
+	mute    error
+	probing bool
+	// open holds every connection, so that all calls can be ended at once.
+	open map[net.Conn]bool
+	// version is that of the server that was met last, and balanced says that the address has led to two.
+	version, uuid string
+	balanced      bool
 }
-
-// rest gives a replica's rest after so many earlier failures.
-var rest = retry.WithCappedDuration(2*time.Minute, retry.NewExponential(2*time.Second))
 
 // atOnce paces tries that wait for nothing but another goroutine.
 var atOnce = retry.NewConstant(100 * time.Microsecond)
@@ -80,38 +87,69 @@ func (srv *Server) hangUp() {
 	srv.pipes.drain()
 }
 
-// note records how a call went.
-func (srv *Server) note(err error) {
+// dial connects, and keeps track of the connection.
+func (srv *Server) dial(ctx context.Context) (net.Conn, error) {
+	conn, err := srv.Dialer.dial(ctx, srv.Address)
+	if err != nil {
+		return nil, err
+	}
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
-	if !fault.IsAway(err) {
-		srv.failures, srv.restedAt = 0, time.Time{}
-		return
-	}
-	wait, _ := rest(srv.failures)
-	srv.failures, srv.restedAt = srv.failures+1, time.Now().Add(wait)
-	if _, answered := errors.AsType[*fault.Exception](err); !answered {
-		srv.hangUp()
-	}
+	maps.DeleteFunc(srv.open, func(c net.Conn, _ bool) bool { return c.SetWriteDeadline(time.Time{}) != nil })
+	srv.open[conn] = true
+	return conn, nil
 }
 
-// resting is how much longer the other replicas go first.
-func (srv *Server) resting(now time.Time) time.Duration {
+func (srv *Server) met(p Peer) {
 	srv.mu.Lock()
 	defer srv.mu.Unlock()
-	return max(0, srv.restedAt.Sub(now))
+	srv.balanced = srv.balanced || srv.uuid != "" && srv.uuid != p.UUID
+	srv.version, srv.uuid = p.Version, p.UUID
+}
+
+// Version is that of the server that was met last at the address, or empty.
+func (srv *Server) Version() string {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	return srv.version
+}
+
+// Balanced says that the address has led to more than one server.
+func (srv *Server) Balanced() bool {
+	srv.mu.Lock()
+	defer srv.mu.Unlock()
+	return srv.balanced
 }
 
 // Use lends a session to work, which runs again if a kept one turns out closed.
 func (srv *Server) Use(ctx context.Context, work func(*Session) error) error {
+	return srv.useFitting(ctx, func(*Session) bool { return true }, work)
+}
+
+// Beside lends work another session with the same server. An error closes a session,
+// so this suits a statement that may well be refused.
+func (s *Session) Beside(ctx context.Context, work func(*Session) error) error {
+	return s.useFitting(ctx, func(other *Session) bool { return other.Peer.UUID == s.Peer.UUID || s.Peer.Cloud() }, work)
+}
+
+// dials bounds the search for one server behind an address that balances over several.
+const dials = 12
+
+var errElsewhere = errors.New("it leads to another server than the one that is wanted")
+
+func (srv *Server) useFitting(ctx context.Context, fits func(*Session) bool, work func(*Session) error) error {
 	// The end of ctx is left to the session, which classifies it.
-	return retry.Do(context.WithoutCancel(ctx), atOnce, func(context.Context) (err error) {
-		s, kept := srv.sessions.take(func(*Session) bool { return true })
+	return retry.Do(context.WithoutCancel(ctx), retry.WithMaxRetries(dials+mostIdle, atOnce), func(context.Context) (err error) {
+		s, kept := srv.sessions.take(fits)
 		if !kept {
 			s, err = srv.connect(ctx)
 		}
 		if err != nil {
 			return err
+		}
+		if !kept && !fits(s) {
+			s.Close()
+			return retry.RetryableError(fault.Away("%s: %w", srv.Address, errElsewhere))
 		}
 		err = work(s)
 		srv.sessions.put(s, s.alive() && !srv.closed.Load())
@@ -122,6 +160,28 @@ func (srv *Server) Use(ctx context.Context, work func(*Session) error) error {
 		return err
 	})
 }
+
+// Each runs work at up to so many different servers behind the address, one after another.
+func (srv *Server) Each(ctx context.Context, most int, work func(*Session) error) error {
+	var seen []string
+	for len(seen) < most {
+		var uuid string
+		err := srv.useFitting(ctx, func(s *Session) bool { return !slices.Contains(seen, s.Peer.UUID) }, func(s *Session) error {
+			uuid = s.Peer.UUID
+			return work(s)
+		})
+		if errors.Is(err, errElsewhere) && uuid == "" {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		seen = append(seen, uuid)
+	}
+	return nil
+}
+
+const mostIdle = 4
 
 // idle holds connections between calls.
 type idle[C interface{ Close() }] struct {
@@ -143,10 +203,9 @@ func (p *idle[C]) take(fits func(C) bool) (conn C, ok bool) {
 }
 
 func (p *idle[C]) put(conn C, usable bool) {
-	const most = 4
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !usable || len(p.conns) >= most {
+	if !usable || len(p.conns) >= mostIdle {
 		conn.Close()
 		return
 	}
@@ -160,80 +219,4 @@ func (p *idle[C]) drain() {
 		conn.Close()
 	}
 	p.conns = nil
-}
-
-// Replicas are addresses that should lead to one table, in order of preference.
-type Replicas []*Server
-
-// failOver tries work at each replica once, until one is not away.
-func (r Replicas) failOver(ctx context.Context, work func(*Server) error) error {
-	now := time.Now()
-	order := slices.Clone(r)
-	slices.SortStableFunc(order, func(a, b *Server) int { return int(a.resting(now) - b.resting(now)) })
-	var failures error
-	for i, srv := range order {
-		err := work(srv)
-		srv.note(err)
-		if last, ok := errors.AsType[fault.Final](err); ok {
-			return last.Err
-		}
-		if !fault.IsAway(err) || ctx.Err() != nil {
-			return err
-		}
-		if i > 0 {
-			err = fault.Away("%w; %w", errors.Unwrap(failures), errors.Unwrap(err))
-		}
-		failures = err
-		if i+1 < len(order) {
-			srv.log.Warn("trying another ClickHouse replica", "next", order[i+1].Address, "error", err)
-		}
-	}
-	return failures
-}
-
-// Use is failOver with a session.
-func (r Replicas) Use(ctx context.Context, work func(*Session) error) error {
-	return r.failOver(ctx, func(srv *Server) error { return srv.Use(ctx, work) })
-}
-
-// Visit runs work at all replicas at once, and returns each one's error.
-func (r Replicas) Visit(ctx context.Context, work func(i int, s *Session) error) []error {
-	return Together(len(r), func(i int) error {
-		err := r[i].Use(ctx, func(s *Session) error { return work(i, s) })
-		r[i].note(err)
-		return err
-	})
-}
-
-// Together runs n jobs at once, and returns each one's error.
-func Together(n int, job func(i int) error) []error {
-	errs := make([]error, n)
-	var wg sync.WaitGroup
-	for i := 1; i < n; i++ {
-		wg.Go(func() { errs[i] = job(i) })
-	}
-	if n > 0 {
-		errs[0] = job(0)
-	}
-	wg.Wait()
-	return errs
-}
-
-// Worst picks an error that waiting cannot cure, or else any.
-func Worst(errs []error) error {
-	var found error
-	for _, err := range errs {
-		if err != nil && (found == nil || fault.IsAway(found) && !fault.IsAway(err)) {
-			found = err
-		}
-	}
-	return found
-}
-
-// UnlessSomeAnswered is worst, but forgives replicas that are away if one is not.
-func UnlessSomeAnswered(errs []error) error {
-	if err := Worst(errs); !fault.IsAway(err) || !slices.Contains(errs, nil) {
-		return err
-	}
-	return nil
 }

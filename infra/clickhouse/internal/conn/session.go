@@ -59,7 +59,21 @@ type Query struct {
 var errRedial = errors.New("the connection was closed")
 
 func (srv *Server) connect(ctx context.Context) (*Session, error) {
-	raw, err := srv.Dialer.dial(ctx, srv.Address)
+	s, err := srv.greet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.meet(ctx); err != nil {
+		s.Close()
+		return nil, err
+	}
+	srv.met(s.Peer)
+	return s, nil
+}
+
+// greet makes a connection that has passed ClickHouse's handshake.
+func (srv *Server) greet(ctx context.Context) (*Session, error) {
+	raw, err := srv.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -84,10 +98,6 @@ func (srv *Server) connect(ctx context.Context) (*Session, error) {
 	if err != nil {
 		s.Close()
 		return nil, srv.Dialer.greetingError(ctx, srv.Address, err)
-	}
-	if err := s.meet(ctx); err != nil {
-		s.Close()
-		return nil, err
 	}
 	return s, nil
 }

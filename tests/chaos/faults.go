@@ -39,7 +39,7 @@ const (
 	killServerInsert = "SIGKILL of ClickHouse during an insert"
 )
 
-func catalogue(shards int) []fault {
+func (w *world) catalogue() []fault {
 	kill := func(s strike) { s.worker.kill() }
 	freeze := func(s strike) { s.worker.freeze(s.upTo(3 * deadline)) }
 	faults := []fault{
@@ -58,8 +58,11 @@ func catalogue(shards int) []fault {
 		{"an orderly restart of ClickHouse", 2, false, restartServer},
 		{"SIGKILL of the broker", 1, false, killBroker},
 	}
+	if w.keeper != nil {
+		return append(faults, replicaFaults()...)
+	}
 	faults = append(faults, chores()...)
-	if shards > 1 {
+	if w.shards > 1 {
 		faults = append(faults, fault{"a failing address of a shard", 20, false, failAddress})
 	}
 	return faults
@@ -96,8 +99,19 @@ func killBroker(s strike) {
 func killServer(s strike) {
 	s.serversUp.Lock()
 	defer s.serversUp.Unlock()
-	s.databases[s.shard].Server.Kill(s.t)
-	s.databases[s.shard].Server.Start(s.t)
+	s.server().Kill(s.t)
+	s.server().Start(s.t)
+	s.noteKill()
+}
+
+func (s strike) server() *testbed.ClickHouse {
+	if s.keeper != nil {
+		return s.replica().ClickHouse
+	}
+	return s.databases[s.shard].Server
+}
+
+func (s strike) noteKill() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.kills = append(s.kills, time.Now())
@@ -106,8 +120,8 @@ func killServer(s strike) {
 func restartServer(s strike) {
 	s.serversUp.Lock()
 	defer s.serversUp.Unlock()
-	s.databases[s.shard].Server.Stop(s.t)
-	s.databases[s.shard].Server.Start(s.t)
+	s.server().Stop(s.t)
+	s.server().Start(s.t)
 }
 
 // deal returns the faults in a random order, each as often as its weight. Each kind comes once before any comes
@@ -129,7 +143,7 @@ func (w *world) draw(random *rand.Rand, f fault) strike {
 	p := w.pipelines[random.IntN(len(w.pipelines))]
 	s := strike{
 		world: w, worker: p.workers[random.IntN(len(p.workers))],
-		shard: random.IntN(w.shards), address: random.IntN(min(w.shards, 2)), length: random.Float64(),
+		shard: random.IntN(w.shards), address: random.IntN(len(w.addresses(0))), length: random.Float64(),
 		step: testbed.Trap{Pattern: p.insertPattern(), At: testbed.Moment(random.IntN(4))},
 	}
 	switch where := random.IntN(4); {
@@ -154,7 +168,7 @@ func (w *world) storm() {
 	var hand []fault
 	for !w.stormIsOver() {
 		if len(hand) == 0 {
-			hand = deal(random, catalogue(w.shards))
+			hand = deal(random, w.catalogue())
 		}
 		f, s := hand[0], w.draw(random, hand[0])
 		hand = hand[1:]
@@ -203,8 +217,13 @@ func (s strike) aim(weather *weather, f fault) {
 	// Which of a shard's addresses is in use is the worker's choice, so each gets the trap.
 	var once sync.Once
 	strikeOnce := trap.Do
-	trap.Do = func() { once.Do(strikeOnce) }
-	for _, proxy := range s.worker.proxies[s.shard] {
+	for address, proxy := range s.worker.proxies[s.shard] {
+		trap.Do = func() {
+			once.Do(func() {
+				s.address = address
+				strikeOnce()
+			})
+		}
 		proxy.Set(trap)
 	}
 }

@@ -41,6 +41,7 @@ func (w *world) answerHalt(p *pipeline) {
 		return // It was answered for another worker.
 	}
 	w.killWorkers(p)
+	w.awaitAlike()
 	for _, trouble := range w.troubles(p) {
 		h := w.answer(p, trouble)
 		w.mu.Lock()
@@ -137,7 +138,7 @@ func (w *world) countBatch(p *pipeline, batch string) string {
 func (w *world) deleteBatch(p *pipeline, batch string) {
 	for _, table := range p.tables() {
 		for _, db := range w.databases {
-			db.Exec(w.t, "ALTER TABLE "+table+" DELETE WHERE _batch = "+batch+" SETTINGS mutations_sync = 1")
+			db.Exec(w.t, "ALTER TABLE "+table+" DELETE WHERE _batch = "+batch+" SETTINGS mutations_sync = 2")
 		}
 	}
 }
@@ -185,6 +186,8 @@ func (w *world) explain(h halt) bool {
 	case h.Kind == string(offsets.HaltTooHeavy):
 		w.t.Logf("  halt of %s: the machine was too slow for the deadline of %s, five times running", p.table, deadline)
 		return false
+	case w.keeper != nil && strings.Contains(h.Message, "does not answer"):
+		w.t.Logf("  halt of %s: a batch needed a new token while a replica was away. Its rows: %s\n    %s", p.table, h.found, h.Message)
 	case h.kill < 0 && !h.chore || len(p.copies) == 0:
 		w.t.Errorf("%s halted, and nothing explains it: %s", p.table, h.Message)
 		return false

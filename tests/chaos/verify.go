@@ -64,17 +64,7 @@ func (w *world) verify() {
 	good, bad := w.readBack()
 	w.t.Logf("Kafka holds %d good messages and %d bad ones, beside tombstones and aborted records", len(good), len(bad))
 	for _, p := range w.pipelines {
-		for _, table := range append([]string{p.table}, p.copies...) {
-			got := w.onShards("SELECT id FROM " + table)
-			w.compare(table, p.kept(good), p.kept(got))
-		}
-		for _, table := range p.sums {
-			if total := w.sumOnShards("SELECT sum(total) FROM " + table); total != int64(len(good)) {
-				w.t.Errorf("%s: counts %d rows, not %d", table, total, len(good))
-			}
-		}
-		w.compare("the dead letters of "+p.table, bad, w.databases[0].Ints(w.t,
-			"SELECT JSONExtractInt(assumeNotNull(value), 'id') FROM sluice_dead_letters FINAL WHERE pipeline = '"+p.table+"'"))
+		w.verifyTables(p, good, bad)
 		if p.expires {
 			continue // An audit takes a row that expired out of turn for a missing one.
 		}
@@ -85,6 +75,23 @@ func (w *world) verify() {
 			w.t.Errorf("%s: sluice audit exits %d:\n%s%s", p.table, audit.Code, audit.Stdout, audit.Stderr)
 		}
 	}
+	if w.keeper != nil {
+		w.verifyReplicas(good, bad)
+	}
+}
+
+func (w *world) verifyTables(p *pipeline, good, bad []int64) {
+	for _, table := range append([]string{p.table}, p.copies...) {
+		got := w.onShards("SELECT id FROM " + table)
+		w.compare(table, p.kept(good), p.kept(got))
+	}
+	for _, table := range p.sums {
+		if total := w.sumOnShards("SELECT sum(total) FROM " + table); total != int64(len(good)) {
+			w.t.Errorf("%s: counts %d rows, not %d", table, total, len(good))
+		}
+	}
+	w.compare("the dead letters of "+p.table, bad, w.databases[0].Ints(w.t,
+		"SELECT JSONExtractInt(assumeNotNull(value), 'id') FROM sluice_dead_letters FINAL WHERE pipeline = '"+p.table+"'"))
 }
 
 // kept leaves out the ids that the table's TTL deletes, sooner or later.

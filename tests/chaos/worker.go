@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -31,16 +32,23 @@ func newWorker(w *world, p *pipeline, name string) *worker {
 	k := &worker{world: w, pipeline: p, name: name}
 	inserts := regexp.MustCompile(p.insertPattern())
 	var addrs [][]string
-	for i, db := range w.databases {
+	for i := range w.databases {
 		k.proxies, addrs = append(k.proxies, nil), append(addrs, nil)
-		for range min(w.shards, 2) {
-			proxy := testbed.StartProxy(w.t, db.Server.Addr)
+		for _, server := range w.addresses(i) {
+			proxy := testbed.StartProxy(w.t, server)
 			proxy.Watch(func(request []byte) {
 				if inserts.Match(request) {
 					w.inserts.Add(1)
 				}
 			})
 			k.proxies[i], addrs[i] = append(k.proxies[i], proxy), append(addrs[i], proxy.Addr)
+		}
+	}
+	if w.keeper != nil {
+		// Each worker prefers another replica.
+		for i, shard := range addrs {
+			first := len(p.workers) % len(shard)
+			addrs[i] = slices.Concat(shard[first:], shard[:first])
 		}
 	}
 	k.settings = p.settings.With(w.reaching(addrs)).With(testbed.Settings{"KAFKA_BROKERS": w.kafkaProxy.Addr})

@@ -35,6 +35,10 @@ type world struct {
 	topic      *testbed.Topic
 	databases  []*testbed.Database
 	pipelines  []*pipeline
+	// keeper, servers and copies are set where there are replicas.
+	keeper  *testbed.Keeper
+	servers []testbed.Shard
+	copies  []testbed.Copies
 
 	// brokerUp and serversUp are held by whoever takes a server down, or needs it to stay up.
 	brokerUp, serversUp sync.Mutex
@@ -100,7 +104,10 @@ func newWorld(t testbed.TB, o options) *world {
 		},
 	})
 	w.topic = w.kafka.NamedTopic(t, "chaos", partitions)
-	for range o.shards {
+	if o.replicas > 1 {
+		w.startReplicas()
+	}
+	for len(w.databases) < o.shards {
 		db := testbed.StartClickHouse(t, testbed.ClickHouseOptions{}).NamedDatabase(t, "chaos")
 		db.Exec(t, schema()...)
 		w.databases = append(w.databases, db)
@@ -131,8 +138,8 @@ func (w *world) keepLogs() {
 
 func (w *world) addPipeline(p *pipeline) {
 	var direct [][]string
-	for _, db := range w.databases {
-		direct = append(direct, []string{db.Server.Addr})
+	for i := range w.databases {
+		direct = append(direct, slices.Compact(w.addresses(i)))
 	}
 	p.settings = w.reaching(direct).With(testbed.Settings{
 		"KAFKA_BROKERS": w.kafka.Addr, "TOPICS": w.topic.Name, "TABLE": p.table, "PIPELINE": p.table, "KAFKA_GROUP": p.group(),

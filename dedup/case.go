@@ -127,6 +127,8 @@ type Logged struct {
 	// in which no live part covers one of them.
 	Parts    int
 	Vanished string
+	// Doubt is what one of the replicas shows against the tokens, as a clause.
+	Doubt string
 	// Taken counts, by table, the window's slots that all writers have used.
 	Taken map[string]int64
 }

@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -34,7 +35,7 @@ func TokenDoubt(then, now offsets.Gauge, logged Logged, deadline time.Duration) 
 	if logged.Vanished != "" {
 		return fmt.Sprintf("a part that it made in table %s is gone, and its token may have gone with it", logged.Vanished)
 	}
-	return redefined(then.Definitions, now.Definitions)
+	return cmp.Or(redefined(then.Definitions, now.Definitions), logged.Doubt)
 }
 
 // redefined names what differs between two sets of definitions. An added column is
@@ -154,7 +155,12 @@ func uses(then, now offsets.Gauge) []use {
 		}
 		// A table partition that has gone is in old alone, and so is ignored.
 		for partition, count := range w.Counters {
-			u.taken += max(0, count-old.Counters[partition])
+			before, existed := old.Counters[partition]
+			if !existed {
+				// One that a TTL had removed goes on from its old numbers, when a late row comes.
+				before = w.Gone[partition]
+			}
+			u.taken += max(0, count-before)
 		}
 		out = append(out, u)
 	}

@@ -73,6 +73,9 @@ func (c *Case) pastDeadline() bool { return c.Open.At.Sub(c.Since) >= c.Batch.De
 // checkSetup stops a batch that cannot be sent as it was.
 func (c *Case) checkSetup(lacking []int) *Step {
 	b := c.Batch
+	if c.exchanged() {
+		return c.inDoubt("the table was exchanged for another, or made anew")
+	}
 	for _, i := range lacking {
 		if !c.hasShard(i) {
 			return &Step{Action: Halt, Kind: offsets.HaltShardGone, Reason: fmt.Sprintf(
@@ -92,6 +95,14 @@ func (c *Case) checkSetup(lacking []int) *Step {
 }
 
 func (c *Case) hasShard(i int) bool { return slices.Contains(c.Shards, c.Batch.Routing.Shards[i]) }
+
+// exchanged reports whether other replicated tables have taken the place of all the
+// batch's. A replicated shard is known by its table's path, so each has a new id.
+func (c *Case) exchanged() bool {
+	old := c.Batch.Routing.Shards
+	return len(old) == len(c.Shards) && slices.ContainsFunc(c.Batch.Attempt.Gauges, Replicated) &&
+		!slices.ContainsFunc(old, func(id string) bool { return slices.Contains(c.Shards, id) })
+}
 
 // prepare makes the rows and writes the rejects. Letters go before rows, so any
 // receipt stands for them too.

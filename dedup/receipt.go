@@ -56,7 +56,7 @@ func (c *Case) receipt(i int, expected *offsets.Expected, risk *string) (*Receip
 	if ack != nil && c.speaksForItself(*ack) {
 		return ack, nil
 	}
-	if !c.hasShard(i) || ack == nil && c.Tries[i] != Unknown {
+	if !c.hasShard(i) && !c.exchanged() || ack == nil && c.Tries[i] != Unknown {
 		return nil, nil
 	}
 	logged, read := c.Logs[i]

@@ -107,6 +107,8 @@ type Table struct {
 	NoEvidence string
 	// HasRow says that the table stores _row.
 	HasRow bool
+	// Sleeps says that the service is suspended while nobody queries it, as on ClickHouse Cloud.
+	Sleeps bool
 }
 
 // Probe is a reading of the target.

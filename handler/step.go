@@ -3,6 +3,7 @@ package handler
 import (
 	"context"
 	"slices"
+	"time"
 
 	"sluice/handler/internal/intake"
 	"sluice/offsets"
@@ -45,6 +46,14 @@ func (w *worker) startStep(d *intake.Draft) {
 		}
 		return w.tend(ctx, owned, faults)
 	})
+}
+
+// letsSleep reports whether the worker leaves ClickHouse alone for now. It must have been
+// quiet for a while, with nothing to wait for. A record or a rebalance ends that.
+func (w *worker) letsSleep(now time.Time) bool {
+	state := w.state()
+	return w.target.table.Sleeps && w.lane == offsets.Live && w.intake.Empty() && len(w.gone) == 0 && !w.register.Owes() &&
+		!state.Paused && len(state.Pending) == 0 && !w.quietSince.IsZero() && w.tendAt.Sub(w.quietSince) >= releaseAfter && now.Sub(w.tendAt) < sleepFor
 }
 
 // guessRivals takes it that each other worker owns as many partitions as this one.

@@ -15,6 +15,8 @@ import (
 const (
 	// tendEvery is how often a worker with nothing to write reads the state.
 	tendEvery = 2 * time.Second
+	// sleepFor is how often it does so instead, on a service that sleeps while it is left alone.
+	sleepFor = time.Hour
 	// rideWithin is the longest that a finish waits for the next plan to ride on.
 	rideWithin = time.Second
 	// busyPoll and idlePoll bound one wait for records, with a job running and
@@ -234,7 +236,7 @@ func (w *worker) schedule() error {
 		w.released = false
 		w.startStep(d)
 	case w.register.Carrying() && !in.Empty() && in.DueIn() <= rideWithin:
-	case w.register.Carrying() || !now.Before(w.tendAt):
+	case w.register.Carrying() || !now.Before(w.tendAt) && !w.letsSleep(now):
 		w.startStep(nil)
 	case w.idle() && !now.Before(w.leaveAt):
 		w.startIdleCheck()

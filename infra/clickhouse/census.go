@@ -59,7 +59,7 @@ func (t *table) readRows(ctx context.Context, s *conn.Session, b *offsets.Batch,
 	// A part that was written well before the plan holds none of them. Leaving those out takes a grant on _part.
 	err := read(s, " AND _part NOT IN (SELECT name FROM system.parts WHERE "+t.name.Where("table")+" AND modification_time < "+Instant(b.PlannedAt.Add(-time.Hour))+")")
 	if fault.HasCode(err, proto.ErrAccessDenied) {
-		return s.Use(ctx, func(s *conn.Session) error { return read(s, "") })
+		return s.Beside(ctx, func(s *conn.Session) error { return read(s, "") })
 	}
 	return err
 }
@@ -100,7 +100,7 @@ func (sh *shape) count(ctx context.Context, s *conn.Session, t *table, b *offset
 	count := handler.TableCount{Shard: sh.id, Table: t.name.String(), Expected: -1, Found: -1, Parts: -1}
 	var found uint64
 	if t.keepsTokens() && t.rowsOf(b) != "" && sh.stores("_batch") {
-		err := s.Use(ctx, func(s *conn.Session) error {
+		err := s.Beside(ctx, func(s *conn.Session) error {
 			found = 0
 			return t.readRows(ctx, s, b, "count()", " GROUP BY sluice_part", func(row conn.Row, part *string) error {
 				var rows uint64
@@ -132,7 +132,7 @@ func (sh *shape) expected(ctx context.Context, s *conn.Session, t *table, b *off
 			}
 			var rows uint64
 			sql := "SELECT count() FROM (" + view.query + ") SETTINGS additional_table_filters = {" + quote.Literal(source.name.String()) + ": " + quote.Literal(source.rowsOf(b)) + "}"
-			if source.rowsOf(b) == "" || !source.keepsTokens() || s.Use(ctx, func(s *conn.Session) error { return s.Scan(ctx, sql, &rows) }) != nil {
+			if source.rowsOf(b) == "" || !source.keepsTokens() || s.Beside(ctx, func(s *conn.Session) error { return s.Scan(ctx, sql, &rows) }) != nil {
 				return -1
 			}
 			total += int(rows)

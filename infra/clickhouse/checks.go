@@ -148,6 +148,7 @@ func (t *target) check(ctx context.Context, v *survey) ([]Finding, error) {
 	err := conn.Worst(conn.Together(len(v.shards), func(i int) error {
 		return v.shards[i].use(ctx, func(s *conn.Session, r *reading) (err error) {
 			found[i], err = t.checkServer(ctx, s, r.shape)
+			found[i] = append(found[i], r.elsewhere...)
 			return err
 		})
 	}))

@@ -79,10 +79,12 @@ func TestATransformMayNotDependOnTheClock(t *testing.T) {
 	database.Exec(t, partitioned("events", "day Date DEFAULT today()"), "CREATE FUNCTION "+function+" AS (x) -> today() - x")
 	defer database.Exec(t, "DROP FUNCTION "+function)
 	for transform, want := range map[string]string{
-		"SELECT toDate(n) AS day FROM input WHERE rand() % 2 = 0": "the transform depends on rand()",
-		"SELECT CURRENT_DATE AS day FROM input":                   "the transform depends on CURRENT_DATE",
-		"SELECT " + function + "(n) AS day FROM input":            "today() through " + function,
-		"SELECT toDate(nullIf(n, 0)) AS day FROM input":           "today() through the DEFAULT column day",
+		"SELECT toDate(n) AS day FROM input WHERE rand() % 2 = 0":                         "the transform depends on rand()",
+		"SELECT toDate(n) /* /* */ ' */ + rand() % 2 /* /* */ ' */ AS day FROM input":     "the transform depends on rand()",
+		"SELECT toDate(n) + length($a$'$a$) + rand() % length($a$'$a$) AS day FROM input": "the transform depends on rand()",
+		"SELECT CURRENT_DATE AS day FROM input":                                           "the transform depends on CURRENT_DATE",
+		"SELECT " + function + "(n) AS day FROM input":                                    "today() through " + function,
+		"SELECT toDate(nullIf(n, 0)) AS day FROM input":                                   "today() through the DEFAULT column day",
 	} {
 		require.Contains(t, rigOn(t, database, clickhouse.Config{InputColumns: "n UInt8", Transform: transform}).refusal(), want)
 	}
@@ -124,6 +126,7 @@ func TestEvidence(t *testing.T) {
 		"missing columns":         {table: table("_topic String, _partition Int32, _offset Int64 EPHEMERAL", sorted), want: "it does not store _offset, _batch"},
 		"a transform that passes": {table: table(positions, sorted), transform: "SELECT * FROM input WHERE _offset > 0"},
 		"a transform that drops":  {table(positions, sorted), "SELECT * EXCEPT _batch FROM input", "the transform does not pass on _batch unchanged"},
+		"an alias without AS":     {table(positions, sorted), "SELECT at, _topic, _partition, input._offset + 1 _offset, _batch FROM input", "the transform does not pass on _offset unchanged"},
 		"a transform that alters": {table(positions, sorted), "SELECT * REPLACE (_offset + 1 AS _offset) FROM input", "the transform does not pass on _offset unchanged"},
 	} {
 		t.Run(name, func(t *testing.T) {

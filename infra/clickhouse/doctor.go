@@ -57,9 +57,30 @@ func (db *DB) Doctor(ctx context.Context, fix bool) ([]Finding, error) {
 
 // examine checks every replica of a shard.
 func (t *target) examine(ctx context.Context, l *localTable, fix bool) ([]Finding, error) {
-	found := make([][]Finding, len(l.replicas))
-	errs := l.replicas.Visit(ctx, func(i int, s *conn.Session) (err error) {
-		found[i], err = t.examineReplica(ctx, s, l.name, fix)
+	found, shapes := make([][]Finding, len(l.replicas)), make([][]*shape, len(l.replicas))
+	var group replication
+	var members []member
+	// What fails here fails again below, where it is reported for its replica.
+	_ = l.replicas.Use(ctx, func(s *conn.Session) error {
+		sh, err := t.readShape(ctx, s, l.name)
+		if err == nil && sh.replication().path != "" {
+			group = sh.replication()
+			members, err = group.members(ctx, s)
+		}
+		return err
+	})
+	errs := l.replicas.VisitEach(ctx, group.behind, func(i int, s *conn.Session) error {
+		sh, err := t.readShape(ctx, s, l.name)
+		if err != nil {
+			return err
+		}
+		findings, err := t.examineReplica(ctx, s, sh, fix)
+		if err == nil && slices.ContainsFunc(findings, func(f Finding) bool { return f.Level == Fixed }) {
+			sh, err = t.readShape(ctx, s, l.name)
+		}
+		if err == nil {
+			found[i], shapes[i] = append(found[i], findings...), append(shapes[i], sh)
+		}
 		return err
 	})
 	if err := conn.UnlessSomeAnswered(errs); err != nil {
@@ -70,16 +91,18 @@ func (t *target) examine(ctx context.Context, l *localTable, fix bool) ([]Findin
 			found[i] = []Finding{{Check: "server", Level: Warning, Server: l.replicas[i].Address, Message: "this replica was not checked: " + err.Error()}}
 		}
 	}
+	if group.replicated() {
+		found = append(found, compareReplicas(slices.Concat(shapes...), members))
+	}
 	return slices.Concat(found...), nil
 }
 
-func (t *target) examineReplica(ctx context.Context, s *conn.Session, name quote.Table, fix bool) ([]Finding, error) {
-	sh, err := t.readShape(ctx, s, name)
-	if err != nil {
-		return nil, err
-	}
+func (t *target) examineReplica(ctx context.Context, s *conn.Session, sh *shape, fix bool) (_ []Finding, err error) {
 	r := &report{server: s.Address}
 	if r.findings, err = t.checkServer(ctx, s, sh); err != nil {
+		return nil, err
+	}
+	if err := sh.checkLost(ctx, s, r); err != nil {
 		return nil, err
 	}
 	if err := t.warnOfWindows(ctx, s, sh, r, fix); err != nil {
@@ -148,6 +171,9 @@ func (db *DB) examineState(ctx context.Context, v *survey, fix bool) ([]Finding,
 		if h.exists && !h.replicated() && v.readings[0].replicated {
 			r.add("state", Warning, "", "%s is replicated, but %s is not, so loading stops while %s is down", db.cfg.Target(), db.state.name(offsetsTable), s.Address)
 		}
+		if err := checkStrangers(ctx, s, h, v, r); err != nil {
+			return err
+		}
 		return db.examineOwnTables(ctx, s, h, r, fix)
 	})
 	if err != nil {
@@ -170,7 +196,8 @@ func (db *DB) examineOwnTables(ctx context.Context, s *conn.Session, h *home, r 
 	}
 	if len(absent) == 0 {
 		r.pass("state", "sluice's own tables are in %s", db.state.database)
-		if fix && noView {
+		// A replica may have been added since they were made.
+		if fix && (noView || h.path != "") {
 			return db.store.Prepare(ctx)
 		}
 		return nil

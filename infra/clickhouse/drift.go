@@ -104,7 +104,7 @@ func (sh *shape) rootDrift() drift {
 	if sh.transform == nil {
 		return d
 	}
-	return d.across(sh.transform.sql, "the transform's").through(sh.root.columns, func(c column) bool {
+	return d.across(sh.transform.parsed, "the transform's").through(sh.root.columns, func(c column) bool {
 		out, given := sh.transform.outputs.find(c.name)
 		return given && !takesDefault(out, c)
 	})
@@ -127,7 +127,7 @@ const steadyAdvice = "Use a value from the message, _timestamp (the record's tim
 // checkDrift follows the rows from the messages to every table that they reach.
 func (sh *shape) checkDrift(report *report) {
 	if sh.transform != nil {
-		if cause := (drift{macros: sh.transform.macros}).of(sh.transform.sql); cause != "" {
+		if cause := (drift{macros: sh.transform.macros}).of(sh.transform.parsed); cause != "" {
 			report.add("clock", Unsafe, "", "the transform depends on %s, so a replay would give other rows than the first try. "+
 				"%s, and name it in SLUICE_INPUT_COLUMNS", cause, steadyAdvice)
 			return

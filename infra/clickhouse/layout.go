@@ -172,7 +172,7 @@ func (t *target) localTable(addresses []string, name quote.Table) *localTable {
 		t.locals = map[string]*localTable{}
 	}
 	if t.locals[key] == nil {
-		t.locals[key] = &localTable{target: t, replicas: t.servers.At(addresses), name: name, last: map[string]*reading{}}
+		t.locals[key] = &localTable{target: t, replicas: t.servers.At(addresses), name: name, last: map[sighting]*reading{}, lost: map[quote.Table]uint64{}}
 	}
 	return t.locals[key]
 }

@@ -3,6 +3,7 @@ package clickhouse
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,6 +39,10 @@ func receiptLabel(in handler.Insert, rows int) string {
 // Logged implements handler.Witness.
 func (t *target) Logged(ctx context.Context, shardID string, b *offsets.Batch) (dedup.Logged, error) {
 	l, err := t.local(ctx, shardID)
+	if v, i := t.latest.Load(), slices.Index(b.Routing.Shards, shardID); errors.Is(err, handler.ErrTableChanged) && i >= 0 && i < len(v.shards) {
+		// An EXCHANGE renames a replicated shard, and leaves its logs where they were.
+		l, err = v.shards[i], nil
+	}
 	if err != nil {
 		return dedup.Logged{}, err
 	}
@@ -53,7 +58,7 @@ func (t *target) Logged(ctx context.Context, shardID string, b *offsets.Batch) (
 		return dedup.Logged{}, err
 	}
 	// Each server keeps its own logs.
-	err = conn.UnlessSomeAnswered(l.replicas.Visit(ctx, func(_ int, s *conn.Session) error {
+	err = conn.UnlessSomeAnswered(l.replicas.VisitEach(ctx, q.replication().sighted, func(_ int, s *conn.Session) error {
 		logged, err := q.read(ctx, s)
 		mu.Lock()
 		defer mu.Unlock()
@@ -73,12 +78,15 @@ func (t *target) Logged(ctx context.Context, shardID string, b *offsets.Batch) (
 	if err == nil && len(all.Receipts) > 0 && !all.Restored {
 		all.Restored, err = t.stateReplaced(ctx, b.Attempt.StartedAt)
 	}
+	if err == nil && (len(all.Receipts) == 0 || all.Restored) && q.replication().path != "" {
+		all.Doubt, err = l.doubt(ctx, q.replication(), gauge)
+	}
 	return all, err
 }
 
 // logs are a server's query and part logs, as far as the user can see them.
 type logs struct {
-	server *conn.Server
+	server *conn.Session
 	// names has system.query_log and system.part_log, and what an upgrade has renamed them to.
 	names []string
 }
@@ -89,15 +97,15 @@ func openLogs(ctx context.Context, s *conn.Session) (l logs, flushed bool, err e
 	defer cancel()
 	// Before 25.4 the statement takes no name.
 	for _, sql := range []string{"SYSTEM FLUSH LOGS query_log, part_log", "SYSTEM FLUSH LOGS"} {
-		err := s.Use(limit, func(s *conn.Session) error { return s.Exec(limit, conn.Query{SQL: sql}) })
+		err := s.Beside(limit, func(s *conn.Session) error { return s.Exec(limit, conn.Query{SQL: sql}) })
 		// On Cloud that reaches only one of the servers.
 		flushed = err == nil && !s.Peer.Cloud()
 		if !fault.Rejected(err) {
 			break
 		}
 	}
-	l.server = s.Server
-	err = s.Use(ctx, func(s *conn.Session) (err error) {
+	l.server = s
+	err = s.Beside(ctx, func(s *conn.Session) (err error) {
 		l.names, err = s.Texts(ctx, conn.Query{SQL: "SELECT name FROM system.tables WHERE database = 'system' AND match(name, '^(query|part)_log(_[0-9]+)?$')"})
 		return err
 	})
@@ -112,7 +120,7 @@ func (l logs) query(ctx context.Context, kind, columns string, since time.Time, 
 			continue
 		}
 		// The logs are sorted by date and time, and the date is in the server's zone.
-		err := l.server.Use(ctx, func(s *conn.Session) error {
+		err := l.server.Beside(ctx, func(s *conn.Session) error {
 			return s.Query(ctx, conn.Query{SQL: fmt.Sprintf("SELECT %s FROM %s WHERE event_date >= toDate(%[3]s) - 1 AND event_time >= toDateTime(%[3]s) "+
 				"AND event_time_microseconds >= %[3]s AND %s", columns, everywhere(s, "system."+name), Instant(since), condition)}, each)
 		})
@@ -256,7 +264,7 @@ func (q logQuery) vanished(ctx context.Context, l logs, parts []loggedPart) (str
 		return "", nil
 	}
 	lacking := slices.Clone(parts)
-	err := l.server.Use(ctx, func(s *conn.Session) error {
+	err := l.server.Beside(ctx, func(s *conn.Session) error {
 		sql := "SELECT database, table, partition_id, min_block_number, max_block_number FROM system.parts WHERE active AND rows > 0 AND " + among(namesOf(q.tables), "table")
 		return s.Query(ctx, conn.Query{SQL: sql}, func(row conn.Row) error {
 			var live loggedPart

@@ -205,7 +205,7 @@ func readWindow(ctx context.Context, s *conn.Session, t *table) (w window, err e
 		if n, own := t.setting(name); own {
 			return n, nil
 		}
-		err = s.Use(ctx, func(s *conn.Session) error {
+		err = s.Beside(ctx, func(s *conn.Session) error {
 			return s.Scan(ctx, "SELECT toInt64OrZero(value) FROM system."+defaults+" WHERE name = "+Literal(name), &n)
 		})
 		if fault.HasCode(err, proto.ErrAccessDenied) {

@@ -1,11 +1,15 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sluice/offsets"
@@ -24,20 +28,31 @@ type localTable struct {
 	replicas conn.Replicas
 	name     quote.Table
 
+	// searched says that each address was searched for several servers behind it.
+	searched atomic.Bool
+
 	mu sync.Mutex
-	// last holds the latest reading at each address.
-	last map[string]*reading
+	// last holds the latest reading of each server, at each address.
+	last map[sighting]*reading
+	// lost holds the count of lost parts that was last seen of each table.
+	lost map[quote.Table]uint64
 	// pinned is the reading that set the shard's id. An address that shows another
 	// id is no replica of it.
 	pinned *reading
-	// compared says that the replicas were found to be one table.
-	compared bool
+	// compared is when the replicas were last read, after they were found to be one table.
+	compared time.Time
 }
+
+// sighting is a server at an address, which may lead to several.
+type sighting struct{ address, server string }
 
 // reading is a shape, and the gauge that was read while it held.
 type reading struct {
 	*shape
-	gauge offsets.Gauge
+	gauge    offsets.Gauge
+	progress map[quote.Table]progress
+	// elsewhere holds what is unsafe on the other replicas.
+	elsewhere []Finding
 }
 
 // use runs work at a replica, with a fresh reading.
@@ -47,7 +62,12 @@ func (l *localTable) use(ctx context.Context, work func(*conn.Session, *reading)
 		if err = l.admit(s.Address, r, err); err != nil {
 			return err
 		}
-		return work(s, r)
+		if r.replicated {
+			if err := sameTokens(ctx, s, l.replicas); err != nil {
+				return err
+			}
+		}
+		return work(s, l.agreed(r))
 	})
 }
 
@@ -68,25 +88,28 @@ func (l *localTable) admit(address string, r *reading, err error) error {
 	return err
 }
 
-func (l *localTable) cached(address string) *reading {
+func (l *localTable) cached(s *conn.Session) *reading {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.last[address]
+	return l.last[sighting{s.Address, s.Peer.UUID}]
 }
 
-func (l *localTable) keep(address string, r *reading) {
+func (l *localTable) keep(s *conn.Session, r *reading) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.last[address] = r
+	l.last[sighting{s.Address, s.Peer.UUID}] = r
+	if r == nil {
+		delete(l.last, sighting{s.Address, s.Peer.UUID})
+	}
 }
 
 // read takes a reading. It costs one query, unless a table or the server has changed.
 func (l *localTable) read(ctx context.Context, s *conn.Session) (*reading, error) {
-	if last := l.cached(s.Address); last != nil && last.peer.UUID == s.Peer.UUID && last.peer.Version == s.Peer.Version {
+	if last := l.cached(s); last != nil && last.peer.Version == s.Peer.Version {
 		r, err := last.measure(ctx, s)
 		if fault.HasCode(err, proto.ErrUnknownTable) {
 			// The error has ended this session, so the next call reads what is left.
-			l.keep(s.Address, nil)
+			l.keep(s, nil)
 			return nil, fault.Away("a table that inserts into %s reach was dropped on %s", l.name, s.Address)
 		}
 		if err != nil {
@@ -110,39 +133,81 @@ func (l *localTable) read(ctx context.Context, s *conn.Session) (*reading, error
 		if r == nil {
 			return nil, retry.RetryableError(fault.Away("%s on %s keeps changing", l.name, s.Address))
 		}
-		l.keep(s.Address, r)
+		l.keep(s, r)
 		return r, nil
 	})
 }
 
-// compare checks, once, that all replicas that answer are the same table.
-func (l *localTable) compare(ctx context.Context) error {
-	l.mu.Lock()
-	done := l.compared || len(l.replicas) == 1
-	l.mu.Unlock()
-	if done {
+// survey takes a reading, after it has compared the replicas if that is due.
+func (l *localTable) survey(ctx context.Context) (r *reading, err error) {
+	take := func(_ *conn.Session, taken *reading) error {
+		r = taken
 		return nil
 	}
-	readings := make([]*reading, len(l.replicas))
-	err := conn.UnlessSomeAnswered(l.replicas.Visit(ctx, func(i int, s *conn.Session) (err error) {
-		readings[i], err = l.read(ctx, s)
+	if !l.searched.Load() && len(l.replicas) == 1 {
+		// Only a reading tells whether one address may have replicas behind it.
+		if err := l.use(ctx, take); err != nil || r.replication().path == "" {
+			return r, err
+		}
+	}
+	if err := l.compare(ctx); err != nil {
+		return nil, err
+	}
+	err = l.use(ctx, take)
+	return r, err
+}
+
+// compareEvery is how often all replicas are read, for the windows that each has of its own.
+const compareEvery = 15 * time.Second
+
+// compare reads all replicas that answer, and the first time checks that they are the same
+// table. Later, an EXCHANGE that has reached only one is waited out.
+func (l *localTable) compare(ctx context.Context) error {
+	var group replication
+	l.mu.Lock()
+	first, due := l.compared.IsZero(), time.Since(l.compared) > compareEvery
+	if l.pinned != nil {
+		group = l.pinned.replication()
+	}
+	l.mu.Unlock()
+	most := group.sighted
+	switch {
+	case first && len(l.replicas) > 1:
+	case !due || group.path == "":
+		return nil
+	case !l.searched.Swap(true):
+		most = group.behind
+	}
+	readings := make([][]*reading, len(l.replicas))
+	err := conn.UnlessSomeAnswered(l.replicas.VisitEach(ctx, most, func(i int, s *conn.Session) error {
+		r, err := l.read(ctx, s)
+		if err == nil {
+			readings[i] = append(readings[i], r)
+		}
 		return err
 	}))
-	if err == nil {
-		err = sameTable(readings)
+	all := slices.Concat(readings...)
+	if first {
+		err = cmp.Or(err, sameTable(all))
+	}
+	if first && err != nil {
+		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.compared = err == nil
-	return err
+	l.compared = time.Now()
+	// A replica that is down trims nothing, and may be gone for good.
+	maps.DeleteFunc(l.last, func(_ sighting, r *reading) bool {
+		return !slices.ContainsFunc(all, func(seen *reading) bool { return seen.peer.UUID == r.peer.UUID })
+	})
+	return nil
 }
 
-// sameTable fails unless all readings that are not nil are of one shard.
+// sameTable fails unless all readings are of one shard.
 func sameTable(readings []*reading) error {
 	var first *reading
 	for _, r := range readings {
 		switch {
-		case r == nil:
 		case first == nil:
 			first = r
 		case r.id != first.id:
@@ -159,15 +224,19 @@ func (sh *shape) measure(ctx context.Context, s *conn.Session) (*reading, error)
 	keepers := sh.keepers()
 	r := &reading{shape: sh, gauge: sh.gauged}
 	r.gauge.Release, r.gauge.Windows = release(s.Peer.Version), make([]offsets.Window, len(keepers))
+	var err error
+	r.progress, err = sh.follow(ctx, s)
+	if err != nil || r.progress == nil {
+		return nil, err
+	}
 	counters, gone := map[quote.Table]map[string]int64{}, map[quote.Table]map[string]int64{}
 	for i, t := range keepers {
-		// A replica that lags would show too few blocks.
-		if err := t.sync(ctx, s, t.name, s.Dialer.Timeout); err != nil {
-			return nil, err
-		}
 		counters[t.name], gone[t.name] = map[string]int64{}, map[string]int64{}
 		if !t.replicated() {
 			counters[t.name][""] = 0
+		}
+		if blocks := r.progress[t.name].unfetched; blocks > 0 {
+			counters[t.name][unfetched] = int64(blocks)
 		}
 		r.gauge.Windows[i] = offsets.Window{
 			Table: t.name.String(), ID: sh.windowID(t), Replicated: t.replicated(),
@@ -175,7 +244,7 @@ func (sh *shape) measure(ctx context.Context, s *conn.Session) (*reading, error)
 		}
 	}
 	holds := false
-	err := s.Query(ctx, conn.Query{SQL: sh.measureSQL()}, func(row conn.Row) error {
+	err = s.Query(ctx, conn.Query{SQL: sh.measureSQL()}, func(row conn.Row) error {
 		var name quote.Table
 		var partition string
 		var a, b uint64

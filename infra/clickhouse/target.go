@@ -25,6 +25,9 @@ type target struct {
 	// latest is the last survey that succeeded.
 	latest atomic.Pointer[survey]
 
+	// replicaNames holds, by group and address, the name of the replica that last answered there.
+	replicaNames sync.Map
+
 	mu     sync.Mutex
 	locals map[string]*localTable
 }
@@ -39,6 +42,9 @@ func (v *survey) version() uint64 {
 	texts := []string{v.cluster, v.key, fmt.Sprint(v.weights)}
 	for _, r := range v.readings {
 		texts = append(texts, r.version())
+		for _, f := range r.elsewhere {
+			texts = append(texts, f.Message)
+		}
 	}
 	return hash(texts...)
 }
@@ -62,14 +68,9 @@ func (t *target) survey(ctx context.Context) (*survey, error) {
 
 func (t *target) surveyOf(ctx context.Context, l *layout) (*survey, error) {
 	v := &survey{layout: l, readings: make([]*reading, len(l.shards))}
-	err := conn.Worst(conn.Together(len(l.shards), func(i int) error {
-		if err := l.shards[i].compare(ctx); err != nil {
-			return err
-		}
-		return l.shards[i].use(ctx, func(_ *conn.Session, r *reading) error {
-			v.readings[i] = r
-			return nil
-		})
+	err := conn.Worst(conn.Together(len(l.shards), func(i int) (err error) {
+		v.readings[i], err = l.shards[i].survey(ctx)
+		return err
 	}))
 	if err != nil {
 		return nil, err
@@ -138,7 +139,7 @@ func (db *DB) Inspect(ctx context.Context) (*handler.Table, error) {
 
 func (t *target) describe(v *survey) (*handler.Table, error) {
 	first := v.readings[0]
-	out := &handler.Table{Name: t.cfg.Target(), Version: v.version(), Transformed: first.transform != nil, Idempotent: true, HasRow: true}
+	out := &handler.Table{Name: t.cfg.Target(), Version: v.version(), Transformed: first.transform != nil, Idempotent: true, HasRow: true, Sleeps: first.peer.Cloud()}
 	var placements []string
 	out.IDs = map[string]string{}
 	for _, r := range v.readings {

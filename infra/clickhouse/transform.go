@@ -17,7 +17,9 @@ import (
 
 // transform is SLUICE_TRANSFORM, as one server understands it.
 type transform struct {
-	sql             lex.Tokens
+	// sql is as it was written, which a stored hash rests on. parsed is as the server prints
+	// what it has parsed, with no comment, heredoc or short form that the lexer could misread.
+	sql, parsed     lex.Tokens
 	inputs, outputs columns
 	// macros holds the SQL functions that users have defined, which it may call.
 	macros map[string]string
@@ -67,6 +69,14 @@ func readTransform(ctx context.Context, s *conn.Session, cfg Config, root *table
 	empty := "SELECT * FROM null(" + Literal(quote.List(tr.visible(), func(c column) string { return Ident(c.name) + " " + c.typ })) + ")"
 	if tr.outputs, err = describeColumns(ctx, s, cfg, "SLUICE_TRANSFORM", "(WITH input AS ("+empty+") SELECT * FROM ("+tr.sql.String()+"))"); err != nil {
 		return nil, err
+	}
+	var printed string
+	if err := s.Scan(ctx, "SELECT formatQuerySingleLine("+Literal(tr.sql.String())+")", &printed); err != nil {
+		return nil, err
+	}
+	tr.parsed = lex.Split(printed)
+	if err := checkTransform(tr.parsed); err != nil {
+		return nil, fault.Misconfigured("%w", err)
 	}
 	if err := tr.match(root); err != nil {
 		return nil, err
@@ -176,7 +186,7 @@ func narrow(expression, typ string) string {
 func (tr *transform) passes(name string) bool {
 	_, in := tr.inputs.find(name)
 	_, out := tr.outputs.find(name)
-	expression, renamed := tr.sql.Aliases()[name]
+	expression, renamed := tr.parsed.Aliases()[name]
 	return in && out && (!renamed || len(expression) == 1 && expression[0].Text == name)
 }
 

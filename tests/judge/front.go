@@ -49,6 +49,7 @@ type statement struct {
 var (
 	inputCall   = regexp.MustCompile(`\binput\('`)
 	firstColumn = regexp.MustCompile("(?s)^(?:.*?\\binput\\('|INSERT INTO `.*?` \\()`(.*?)`")
+	typeSetting = regexp.MustCompile(`, allow_suspicious_\w+ = 1`)
 	errorCode   = regexp.MustCompile(`(?s)Code: (\d+)\. (?:DB::Exception: )?(.*)`)
 )
 
@@ -134,9 +135,10 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	// A test makes its tables as a person would who wants these types.
 	var allowed []proto.Setting
-	for _, kind := range []string{"json", "variant", "dynamic"} {
-		allowed = append(allowed, proto.Setting{Key: "allow_experimental_" + kind + "_type", Value: "1"})
+	for _, kind := range []string{"experimental_json_type", "experimental_variant_type", "experimental_dynamic_type", "suspicious_low_cardinality_types", "suspicious_variant_types"} {
+		allowed = append(allowed, proto.Setting{Key: "allow_" + kind, Value: "1"})
 	}
+	sql = typeSetting.ReplaceAll(sql, nil)
 	output, _, err := f.run(statement{database: database, sql: string(sql), settings: allowed}, "TSV")
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

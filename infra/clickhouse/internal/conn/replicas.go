@@ -125,7 +125,13 @@ func (r Replicas) Use(ctx context.Context, work func(*Session) error) error {
 	for i, srv := range order {
 		err := mute[srv]
 		if err == nil || i == 0 {
-			err = r.attend(srv, func() error { return srv.Use(ctx, work) })
+			err = r.attend(srv, func() error {
+				// A load balancer may have another replica.
+				return srv.each(ctx, func(_ int, err error) bool {
+					_, last := errors.AsType[fault.Final](err)
+					return fault.IsAway(err) && !last && srv.Balanced() && ctx.Err() == nil
+				}, work)
+			})
 		}
 		if !fault.IsAway(err) {
 			srv.served()
@@ -159,7 +165,14 @@ func (r Replicas) VisitEach(ctx context.Context, most func(*Server) int, work fu
 		if mute != nil {
 			return mute
 		}
-		return r.attend(r[i], func() error { return r[i].Each(ctx, most(r[i]), func(s *Session) error { return work(i, s) }) })
+		var errs []error
+		return r.attend(r[i], func() error {
+			last := r[i].each(ctx, func(done int, err error) bool {
+				errs = append(errs, err)
+				return done < most(r[i])
+			}, func(s *Session) error { return work(i, s) })
+			return UnlessSomeAnswered(append(errs, last))
+		})
 	})
 }
 

@@ -161,24 +161,23 @@ func (srv *Server) useFitting(ctx context.Context, fits func(*Session) bool, wor
 	})
 }
 
-// Each runs work at up to so many different servers behind the address, one after another.
-func (srv *Server) Each(ctx context.Context, most int, work func(*Session) error) error {
+// each runs work at one server behind the address after another, for as long as more says so of the last.
+func (srv *Server) each(ctx context.Context, more func(done int, err error) bool, work func(*Session) error) (err error) {
 	var seen []string
-	for len(seen) < most {
+	for {
 		var uuid string
-		err := srv.useFitting(ctx, func(s *Session) bool { return !slices.Contains(seen, s.Peer.UUID) }, func(s *Session) error {
+		next := srv.useFitting(ctx, func(s *Session) bool { return !slices.Contains(seen, s.Peer.UUID) }, func(s *Session) error {
 			uuid = s.Peer.UUID
 			return work(s)
 		})
-		if errors.Is(err, errElsewhere) && uuid == "" {
-			break
-		}
-		if err != nil {
+		if errors.Is(next, errElsewhere) && uuid == "" {
 			return err
 		}
-		seen = append(seen, uuid)
+		err, seen = next, append(seen, uuid)
+		if uuid == "" || !more(len(seen), err) {
+			return err
+		}
 	}
-	return nil
 }
 
 const mostIdle = 4

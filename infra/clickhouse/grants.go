@@ -50,7 +50,7 @@ func (sh *shape) grants() []grant {
 		}
 		grants = append(grants, grant{"SELECT(" + strings.Join(seen, ", ") + ")", name, "to see which rows of a batch have landed"})
 	}
-	if sh.transform != nil || slices.ContainsFunc(sh.root.columns, func(c column) bool { return c.fillable() && c.hasDefault() }) {
+	if sh.selects() {
 		grants = append(grants, grant{"CREATE TEMPORARY TABLE", "*.*", "to use input(), for defaults and transforms"})
 	}
 	for _, t := range sh.keepers() {

@@ -12,17 +12,28 @@ import (
 // dropsTokens matches the releases that ignore the token of an INSERT … SELECT.
 var dropsTokens = regexp.MustCompile(`^25\.12\.[123](\.|$)`)
 
+// A JSON column is sent as texts, a form that came in 24.10. An older release is sent a String
+// to cast, which it cannot do inside another type.
+var (
+	plainJSON  = regexp.MustCompile(`^JSON\b`)
+	nestedJSON = regexp.MustCompile(`^\w+\(.*[( ]JSON[(),]|^\w+\(JSON[(),]`)
+)
+
 // checkVersion finds the faults of a release that sluice cannot get round.
 func (sh *shape) checkVersion(r *report) {
 	unsafe := func(fault, mend string) {
 		r.add("version", Unsafe, "", "ClickHouse at %s is version %s, %s: upgrade it to %s or later", sh.address, sh.peer.Version, fault, mend)
 	}
-	selects := sh.transform != nil || slices.ContainsFunc(sh.root.columns, func(c column) bool { return c.fillable() && c.hasDefault() })
 	switch {
 	case sh.peer.Before(24, 8):
 		unsafe("whose tokens do not hold through views", "24.8")
-	case dropsTokens.MatchString(sh.peer.Version) && selects:
+	case dropsTokens.MatchString(sh.peer.Version) && sh.selects():
 		unsafe("which ignores the token of an insert with a transform or a DEFAULT column, so a retried batch would be stored twice", "25.12.4")
+	}
+	for _, c := range sh.inputs() {
+		if sh.peer.Before(24, 10) && c.fillable() && nestedJSON.MatchString(c.typ) && !plainJSON.MatchString(c.typ) {
+			unsafe("which cannot be sent JSON inside another type, as in the column "+c.name, "24.10")
+		}
 	}
 	r.pass("version", "ClickHouse %s", sh.peer.Version)
 }

@@ -108,10 +108,15 @@ func (sh *shape) statement(rows int, native []coerce.NativeColumn) *statement {
 	for i, n := range native {
 		c, _ := sh.inputs().find(n.Name)
 		wire := wireColumn{n.Name, n.Type, n.Data}
-		if n.Missing != nil {
+		asText := sh.peer.Before(24, 10) && plainJSON.MatchString(n.Type)
+		if n.Missing != nil || asText {
 			wire.name = fmt.Sprintf("%svalue_%d", prefix, i)
 		}
 		g := given{value: Ident(wire.name)}
+		if asText {
+			// Past its prefix, the column is that of its texts.
+			wire.typ, wire.data, g.value = "String", n.Data[1:], cast(g.value, n.Type)
+		}
 		st.block.columns = append(st.block.columns, wire)
 		if n.Missing != nil {
 			g.missing = fmt.Sprintf("%smissing_%d", prefix, i)
@@ -182,4 +187,11 @@ func (st *statement) dryRunSQL(origin bool) string {
 		expressions += ", " + st.originSQL()
 	}
 	return st.query(expressions, blockTable, wanted)
+}
+
+// selects says that an insert may take the form INSERT … SELECT … FROM input().
+func (sh *shape) selects() bool {
+	return sh.transform != nil || slices.ContainsFunc(sh.root.columns, func(c column) bool {
+		return c.fillable() && (c.hasDefault() || sh.peer.Before(24, 10) && plainJSON.MatchString(c.typ))
+	})
 }

@@ -71,6 +71,38 @@ func TestSettingsThatAServerLacksAreNotSent(t *testing.T) {
 	require.ErrorContains(t, refusal(r.findings), "upgrade it to 24.8")
 }
 
+func TestTheFaultsOfReleases(t *testing.T) {
+	for _, c := range []struct {
+		version string
+		column  column
+		want    string
+	}{
+		{"25.12.3.21", column{typ: "UInt8", kind: "DEFAULT", expression: "1"}, "ignores the token"},
+		{"25.12.3.21", column{typ: "UInt8"}, ""},
+		{"25.12.10.1", column{typ: "UInt8", kind: "DEFAULT", expression: "1"}, ""},
+		{"24.8.4.1", column{typ: "Array(JSON)"}, "upgrade it to 24.10"},
+		{"24.8.4.1", column{typ: "Tuple(a UInt8, b JSON(max_dynamic_paths=3))"}, "upgrade it to 24.10"},
+		{"24.8.4.1", column{typ: "JSON(a JSON)"}, ""},
+		{"24.8.4.1", column{typ: "Enum8('JSON' = 1)"}, ""},
+		{"24.10.1.1", column{typ: "Array(JSON)"}, ""},
+	} {
+		r := &report{}
+		(&shape{peer: conn.Peer{Version: c.version}, root: &table{columns: columns{c.column}}}).checkVersion(r)
+		if c.want == "" {
+			require.NoError(t, refusal(r.findings), "%+v", c)
+		} else {
+			require.ErrorContains(t, refusal(r.findings), c.want)
+		}
+	}
+	var replicas []*shape
+	for _, version := range []string{"26.7.2.1", "25.8.1.1", "26.7.2.1"} {
+		replicas = append(replicas, &shape{address: "at-" + version, peer: conn.Peer{Version: version}})
+	}
+	findings := compareReplicas(replicas, nil)
+	require.Contains(t, findings[0].Message, "the replica at-25.8.1.1")
+	require.ErrorContains(t, refusal(findings), "keep tokens at different paths")
+}
+
 func TestWindowOfAReplicatedTable(t *testing.T) {
 	for w, want := range map[window]Level{{100, 604800}: Unsafe, {1000, 60}: Unsafe, {10000, 3600}: Warning, {1000, 604800}: OK} {
 		r := &report{}

@@ -46,6 +46,9 @@ func (r *repair) begin(ctx context.Context, req RepairRequest, cluster Cluster, 
 		return err
 	}
 	state := r.state()
+	if state.Repairing() {
+		return offsets.ErrRepairOvertaken
+	}
 	if h := recreated(state, cluster, cluster.Keys()); h != nil {
 		return h
 	}

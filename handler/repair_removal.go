@@ -33,12 +33,17 @@ func (f fates) at(offset int64) *fate { return &f.of[offset-f.Start] }
 // lane's word: a row goes only if what takes its place was seen. It names each batch whose rows go, so that a
 // removal which arrives late cannot touch those of a later repair.
 func (r *repair) remove(ctx context.Context, ranges []offsets.Range) error {
+	// A batch that is older than the new rows would take the loss of all older parts for a TRUNCATE.
+	if err := r.settler.drain(ctx, everyBatch); err != nil {
+		return err
+	}
 	if err := r.wait.Retry(ctx, r.target.describe); err != nil {
 		return err
 	}
 	if err := r.checkTables(ctx); err != nil {
 		return err
 	}
+	described := r.target.table
 	var doomed []offsets.Range
 	var keys []offsets.Key
 	var kept int64
@@ -76,6 +81,10 @@ func (r *repair) remove(ctx context.Context, ranges []offsets.Range) error {
 		if err := r.wait.Retry(ctx, func(ctx context.Context) error { return r.tables.Remove(ctx, doomed, batches) }); err != nil {
 			return err
 		}
+	}
+	// A view that was added meanwhile may have copied old rows, so the tables are looked at again.
+	if err := r.wait.Retry(ctx, r.target.describe); err != nil || r.target.table != described {
+		return err
 	}
 	r.report.Kept += kept
 	return r.register.Update(ctx, func(state *offsets.State) error { return state.Removed(r.plan, ranges) })

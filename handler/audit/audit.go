@@ -2,7 +2,7 @@
 // letters, offset by offset.
 //
 // It reads the records again and decodes them as the loader would, so it owes
-// nothing to the loader's own counts. It writes nothing, takes a fixed amount of
+// nothing to the loader's own counts. It writes nothing itself, takes a fixed amount of
 // memory, and may run beside workers. What it cannot check, it says.
 package audit
 

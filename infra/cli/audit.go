@@ -48,12 +48,11 @@ missing or repeated. If it is stopped, run it again.`,
 					Kafka: p.Kafka, Store: p.Store, Target: p.DB.Audited(), DeadLetters: p.DeadLetters,
 					Runtime: p.Runtime, Log: p.Log, Patience: p.Patience,
 				}
-				look := func() (audit.Report, error) { return auditor.Run(cmd.Context(), request) }
 				var report audit.Report
 				if fix {
-					report, err = s.fix(cmd.Context(), p, look)
+					report, err = auditor.Fix(cmd.Context(), request, p.Pipeline, s.announce(cmd.Context()))
 				} else {
-					report, err = look()
+					report, err = auditor.Run(cmd.Context(), request)
 				}
 				if err != nil {
 					return err

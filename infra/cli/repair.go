@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"sluice/handler"
-	"sluice/handler/audit"
 	"sluice/handler/status"
 	"sluice/infra/app"
 	"sluice/infra/config"
@@ -86,21 +84,4 @@ func (s *session) reportReload(done handler.RepairReport) error {
 			p.line("The rejected messages have dead letters in place of their rows. To see why, run: sluice dead-letters")
 		}
 	})
-}
-
-// fix repairs what an audit finds, and returns the audit that follows. An audit lists only so many ranges, so it may take several rounds.
-func (s *session) fix(ctx context.Context, p *app.Pipeline, look func() (audit.Report, error)) (audit.Report, error) {
-	// An unfinished repair goes first, or its own rows would look like damage.
-	request := handler.RepairRequest{Name: "audit"}
-	for before := int64(-1); ; {
-		if _, err := p.Repair(ctx, request, s.announce(ctx)); err != nil {
-			return audit.Report{}, err
-		}
-		report, err := look()
-		damage := report.Missing.Count + report.Repeated.Count
-		if err != nil || damage == 0 || before >= 0 && damage >= before {
-			return report, err
-		}
-		before, request.Ranges = damage, slices.Concat(report.Missing.Ranges, report.Repeated.Ranges)
-	}
 }

@@ -288,3 +288,20 @@ func TestTheManualsWayPastAViewThatSums(t *testing.T) {
 	testbed.RequireSame(t, "orders", r.good, r.ids("orders"))
 	require.EqualValues(t, len(r.good), r.db.Int(t, "SELECT sum(total) FROM totals"))
 }
+
+func TestAFrozenRepairDoesNotTakeALaterOnesRowsForOld(t *testing.T) {
+	r := repairRig(t)
+	r.send(9)
+	r.load()
+	proxy, settings := r.proxied()
+	held, release := make(chan struct{}), make(chan struct{})
+	proxy.Set(testbed.Trap{Pattern: `_batch FROM \S*events`, Deliver: true, Do: func() { close(held); <-release }})
+	first := testbed.StartSluice(t, settings.With(testbed.Settings{"CLICKHOUSE_TIMEOUT": testbed.Patience.String()}), "reload", "--from", "earliest", "--yes")
+	r.awaitSprung(first, held)
+	r.mend()
+	r.killAt(testbed.Trap{Pattern: removalQuery + "events", Skip: 1}, "reload", "--from", "earliest", "--yes")
+	close(release)
+	require.Equal(t, 1, first.Wait(t).Code)
+	require.True(t, r.reload("--from", "earliest").Resumed)
+	r.requireMended(r.good)
+}

@@ -127,6 +127,8 @@ func (w *world) arrangeCommands(wanted focus) time.Duration {
 		w.errand(when, func() { w.person.do(w, w.reset) })
 	case 3:
 		w.errand(when, func() { w.person.do(w, w.pauseAndResume) })
+	case 4:
+		w.arrangeRepair(when, w.chance(0.5))
 	}
 	return 0
 }

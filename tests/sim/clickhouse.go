@@ -49,6 +49,8 @@ type clickhouse struct {
 	backup     *backup
 	// stateAlone says that the state was restored, and the tables were not.
 	stateAlone bool
+	// repairs says that the run has a repair.
+	repairs bool
 }
 
 func (c *clickhouse) hasViews() bool { return len(c.servers[0].tables) > 1 }

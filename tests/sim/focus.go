@@ -39,7 +39,7 @@ func (f focus) shape(l *layout) {
 
 // command picks what people do beside the live workers, or leaves that to chance.
 func (f focus) command(drawn int) int {
-	named := slices.IndexFunc([]string{"backfill", "redrive", "reset", "pause"}, f.has)
+	named := slices.IndexFunc([]string{"backfill", "redrive", "reset", "pause", "repair"}, f.has)
 	if named >= 0 {
 		return named
 	}

@@ -12,6 +12,8 @@ type fate struct {
 	excused, alsoLetter bool
 	// owed more copies must be there, and spare more may be.
 	owed, spare int
+	// damaged: somebody deleted or repeated its row, for a repair to mend.
+	damaged bool
 }
 
 func missing(f *fate) { f.excused = true }
@@ -36,6 +38,7 @@ func (w *world) each(ranges []offsets.Range, change func(*fate)) {
 // audit compares every record with the tables, by its identity.
 func (w *world) audit() {
 	c, state := w.clickhouse, w.state()
+	w.excuseDamage()
 	lettered := map[coerce.Origin]bool{}
 	for _, l := range c.own.letters {
 		lettered[coerce.Origin{Topic: l.Record.Topic, Partition: l.Record.Partition, Offset: l.Record.Offset}] = l.LoadedBy == 0

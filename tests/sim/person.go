@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"sluice/dedup"
@@ -107,6 +108,9 @@ func (w *world) explain(halt offsets.HaltKind, message string) {
 		causes = []fault{emptyToken, serverKill, powerCut, upgrade, eviction, changedKey, changedSetting}
 		for f := takenBackup; f < faultKinds; f++ {
 			causes = append(causes, f)
+		}
+		if c.repairs && strings.Contains(message, "emptied") {
+			return // The rows that were deleted may have been all that the table had when the batch was planned.
 		}
 		if c.logs == noLogs || w.struck(compaction, retention) {
 			causes = append(causes, orderlyRestart)

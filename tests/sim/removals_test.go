@@ -3,7 +3,7 @@ package sim
 import "slices"
 
 func removals() []removal {
-	return slices.Concat(stateRemovals(), tryRemovals(), receiptRemovals(), tokenRemovals(), lookRemovals())
+	return slices.Concat(stateRemovals(), tryRemovals(), receiptRemovals(), tokenRemovals(), lookRemovals(), repairRemovals())
 }
 
 const (

@@ -1,0 +1,26 @@
+package audit
+
+import (
+	"context"
+	"slices"
+
+	"sluice/handler"
+)
+
+// Fix has the pipeline repair what is missing or repeated, and returns the audit that follows.
+// A report lists only so many ranges, so it goes on for as long as the damage shrinks.
+func (a *Auditor) Fix(ctx context.Context, request Request, p *handler.Pipeline, confirm handler.Confirm) (Report, error) {
+	// The first round only sees an unfinished repair through, whose rows would look like damage.
+	repair := handler.RepairRequest{Name: "audit"}
+	for before := int64(-1); ; {
+		if _, err := p.Repair(ctx, repair, confirm); err != nil {
+			return Report{}, err
+		}
+		report, err := a.Run(ctx, request)
+		damage := report.Missing.Count + report.Repeated.Count
+		if err != nil || damage == 0 || before >= 0 && damage >= before {
+			return report, err
+		}
+		before, repair.Ranges = damage, slices.Concat(report.Missing.Ranges, report.Repeated.Ranges)
+	}
+}

@@ -70,6 +70,10 @@ func (w *worker) key(name []byte, previous *key) *key {
 		w.resolve(&keys.passing)
 		return &keys.passing
 	}
+	// Two strings that are the same memory are found equal without being read.
+	if field := w.routeCache.lastType.Field(previous.next.name); field != nil {
+		previous.next.name = field.Name
+	}
 	return previous.next
 }
 

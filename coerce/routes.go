@@ -104,7 +104,8 @@ func (p *plan) rowType(message *declared.Type) *declared.Type {
 // elementType is the type of the elements of the array at a node, or nil.
 func elementType(t *declared.Type, at *node) *declared.Type {
 	for step := range strings.SplitSeq(at.name(), ".") {
-		if t = t.Member(step); t != nil && t.Kind == declared.Array {
+		t = t.Member(step)
+		if t != nil && t.Kind == declared.Array {
 			t = t.Items
 		}
 	}

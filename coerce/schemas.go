@@ -55,7 +55,8 @@ type SchemaWatch struct {
 func (s *SchemaWatch) Review(r Result) (notes []SchemaNote) {
 	for _, use := range r.schemas {
 		key := use
-		if key.row = nil; s.seen[key] {
+		key.row = nil
+		if s.seen[key] {
 			continue
 		}
 		const most = 10_000
@@ -123,7 +124,8 @@ func (s *SchemaWatch) change(p *plan, use schemaUse) string {
 	case len(clauses) > most:
 		clauses = append(clauses[:most], fmt.Sprintf("%d more changes are not listed", len(clauses)-most))
 	}
-	if lost := func(i int) bool { return before[i] != nil && now[i] == nil }; slices.ContainsFunc(p.bound, lost) {
+	lost := func(i int) bool { return before[i] != nil && now[i] == nil }
+	if slices.ContainsFunc(p.bound, lost) {
 		clauses = append(clauses, "no field is left for "+p.spell(lost))
 	}
 	return fmt.Sprintf("%s differs from schema %s: %s", use, old.id, strings.Join(clauses, "; "))

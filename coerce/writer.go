@@ -44,7 +44,6 @@ type Writer struct {
 	mostInflated         int
 	// declared is the type of the rows, or nil where no schema gives it.
 	declared *declared.Type
-	branch   uint8
 	caution  string
 }
 
@@ -115,7 +114,7 @@ func (w *Writer) add(kind value.Kind) *value.Value {
 		return &w.spill
 	}
 	v := w.arena.New()
-	v.Kind, v.Key, v.Branch, w.branch = kind, w.key, w.branch, 0
+	v.Kind, v.Key = kind, w.key
 	*w.tail = v
 	w.tail = &v.Next
 	w.count++

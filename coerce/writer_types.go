@@ -12,11 +12,13 @@ import (
 // the message ends, and the same schema must give the same pointer.
 func (w *Writer) Declare(row *declared.Type) { w.declared = row }
 
-// Branch says which branch of its declared union the next value is. Only the first 255
-// can be told apart.
-func (w *Writer) Branch(number int) {
-	if number <= math.MaxUint8 {
-		w.branch = uint8(number)
+// Branch has write write one value, and notes which branch of its declared union that
+// is. Only the first 255 can be told apart.
+func (w *Writer) Branch(number int, write func()) {
+	link := w.tail
+	write()
+	if *link != nil && number <= math.MaxUint8 {
+		(*link).Branch = uint8(number)
 	}
 }
 

@@ -107,7 +107,8 @@ func (r *reader) Value(p *plan, framed schema.Framed, w *coerce.Writer) error {
 // Key implements schema.Reader.
 func (r *reader) Key(p *plan, framed schema.Framed, w *coerce.Writer) error {
 	*r = reader{data: framed.Body, isKey: true}
-	if p = r.branch(r.unsized(p, framed.Kind)); p != nil {
+	p = r.branch(r.unsized(p, framed.Kind))
+	if p != nil {
 		r.row(p, true, w)
 	}
 	return r.finish()

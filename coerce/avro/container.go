@@ -56,7 +56,8 @@ func (c *container) rows(schemas *embedded, w *coerce.Writer) error {
 		if !bytes.Equal(c.bytes(len(c.marker)), c.marker) {
 			return coerce.Rejectf(coerce.Malformed, "the Avro container file is cut short or garbled: a block does not end in its marker")
 		}
-		if block, err = c.expand(block, w); err != nil {
+		block, err = c.expand(block, w)
+		if err != nil {
 			return err
 		}
 		data = reader{data: block, weightless: data.weightless}
@@ -112,7 +113,8 @@ func (e *embedded) plan(text []byte) (*plan, error) {
 		return nil, schema.Unusable("%.300v", err)
 	}
 	// Any message may bring a new schema, so what is kept is bounded by its size.
-	if e.size += len(text); e.plans == nil || e.size > MaxEmbeddedSchema {
+	e.size += len(text)
+	if e.plans == nil || e.size > MaxEmbeddedSchema {
 		e.plans, e.size = map[string]*plan{}, len(text)
 	}
 	e.plans[file.Text] = p

@@ -172,10 +172,10 @@ func (r *reader) value(p *plan, w *coerce.Writer) {
 			w.Enum(p.names[i], int64(i))
 		}
 	case opUnion:
-		if i, ok := r.index(len(p.parts), noBranch); ok {
-			if len(p.typ.Branches) > 1 {
-				w.Branch(i + 1)
-			}
+		switch i, ok := r.index(len(p.parts), noBranch); {
+		case ok && len(p.typ.Branches) > 1:
+			w.Branch(i+1, func() { r.value(p.parts[i], w) })
+		case ok:
 			r.value(p.parts[i], w)
 		}
 	case opRecord, opArray, opMap:

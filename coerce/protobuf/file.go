@@ -67,7 +67,8 @@ func (f *file) find(name string) (*message, error) {
 		if string(candidate.name) == name {
 			return candidate, nil
 		}
-		if all = append(all, string(candidate.name)); strings.HasSuffix(string(candidate.name), "."+name) {
+		all = append(all, string(candidate.name))
+		if strings.HasSuffix(string(candidate.name), "."+name) {
 			matches = append(matches, candidate)
 		}
 	}

@@ -57,7 +57,8 @@ func New(s *schema.Schema, name string, options Options) (*Format, error) {
 // NewRegistered returns the format for messages that name their schema by its id.
 func NewRegistered(source schema.Source, options Options) *Format {
 	f := &Format{framing: cmp.Or(options.Framing, Unframed), indexes: cmp.Or(options.Indexes, AutoIndexes), files: schema.NewCache(source, schema.Protobuf, compile)}
-	if f.fingerprint = f.files.Fingerprint(); f.indexes != AutoIndexes {
+	f.fingerprint = f.files.Fingerprint()
+	if f.indexes != AutoIndexes {
 		f.fingerprint += " indexes=" + string(f.indexes)
 	}
 	return f

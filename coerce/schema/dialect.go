@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math"
 
@@ -101,7 +102,8 @@ func (f *Framed) cutApicurio(headers []coerce.Header, s *side, prefix Space) boo
 		id, space = lastHeader(headers, s.contentID), ContentID
 	}
 	if id != nil {
-		if f.InHeader = true; len(id) != 8 || binary.BigEndian.Uint64(id) > math.MaxUint32 {
+		f.InHeader = true
+		if len(id) != 8 || binary.BigEndian.Uint64(id) > math.MaxUint32 {
 			return false
 		}
 		f.ID = ID{Number: binary.BigEndian.Uint32(id[4:]), Space: space}
@@ -113,9 +115,7 @@ func (f *Framed) cutApicurio(headers []coerce.Header, s *side, prefix Space) boo
 	}
 	// Ids start at 1, so four zeroes are the first half of an id of 8 bytes.
 	if len(b) >= 9 && bytes.HasPrefix(b[1:], []byte{0, 0, 0, 0}) {
-		if b = b[4:]; prefix == "" {
-			prefix = GlobalID
-		}
+		b, prefix = b[4:], cmp.Or(prefix, GlobalID)
 	}
 	f.ID, f.Body = ID{Number: binary.BigEndian.Uint32(b[1:]), Space: prefix}, b[5:]
 	return true

@@ -168,7 +168,8 @@ func addReferences(to *schema.Schema, id schema.ID, from document, seen map[stri
 		if seen[r.name] {
 			continue
 		}
-		if seen[r.name] = true; len(seen) > MaxReferences {
+		seen[r.name] = true
+		if len(seen) > MaxReferences {
 			return schema.Unusable("schema %s refers to more than %d others", id, MaxReferences)
 		}
 		next, err := r.follow()

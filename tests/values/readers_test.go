@@ -92,6 +92,9 @@ func TestTablesForTheServersProtobufReader(t *testing.T) {
 			messages: []string{"geo " + geo + " geo {}"}, want: `(1,['Oslo',''],[7,0])`, unknown: 1,
 		},
 		"in a tuple": {fields: "Geo geo = 2;", columns: "geo Tuple(spot_z Int32, city String)", messages: []string{"geo " + geo}, want: `(1,(7,'Oslo'))`, unknown: 2},
+		"a path in a tuple": {
+			fields: "Geo geo = 2;", columns: "geo Tuple(`spot.z` Int32, city String)", messages: []string{"geo " + geo}, want: `(1,(7,'Oslo'))`, unknown: 2,
+		},
 		"a tuple without names": {
 			fields: "Geo geo = 2;", columns: "geo Tuple(String, String, Tuple(Int32), Array(Int32))",
 			messages: []string{"geo " + geo}, want: `(1,('Oslo','01',(7),[1,2]))`,

@@ -80,7 +80,8 @@ func (c *comparison) fields(old, now *Type, before, after string) {
 			continue
 		}
 		from := join(before, earlier.Name)
-		if kept[earlier] = true; earlier.Name != f.Name {
+		kept[earlier] = true
+		if earlier.Name != f.Name {
 			c.add(from, to, "was named %q", earlier.Name)
 		}
 		if was, is := earlier.defaultText(), f.defaultText(); was != is {

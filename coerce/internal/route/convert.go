@@ -53,8 +53,11 @@ func (f *Finder) tuple(t *declared.Type, to *column.Type) *Route {
 	}
 	all, routes := &Route{Special: kind == value.Array}, make([]*Route, len(names))
 	for i, name := range names {
-		if routes[i] = f.Find(t, name, &to.Parts[i]); routes[i] != nil {
+		routes[i] = f.Find(t, name, &to.Parts[i])
+		if routes[i] != nil {
 			all.join(routes[i])
+			// The column itself follows no path.
+			all.Special = all.Special || (t.Protobuf && strings.Contains(name, "."))
 		}
 	}
 	if all.Paths == nil {
@@ -154,7 +157,8 @@ func oneof(t *declared.Type, to *column.Type, is func(group string) bool) *Route
 			ok = ok && !isMember(label)
 		}
 		// The column refuses the name of a member that it has no label for.
-		if labels[m.Name] = m.Name; ok {
+		labels[m.Name] = m.Name
+		if ok {
 			labels[m.Name], r.Paths = label, []string{m.Oneof}
 		}
 	}

@@ -115,7 +115,8 @@ func (f *Finder) Find(t *declared.Type, name string, to *column.Type) *Route {
 	case name == "":
 		r = f.convert(t, to)
 	default:
-		if r = f.inside(t, name, to); r == nil {
+		r = f.inside(t, name, to)
+		if r == nil {
 			r = f.branch(t, name, to)
 		}
 	}

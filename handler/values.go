@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"sluice/coerce"
+	"sluice/offsets"
 )
 
 // valueLog tells, once each, how a worker's messages and its table fail to meet.
@@ -50,7 +51,7 @@ func (s *settler) reportSchemas(result *coerce.Result) {
 	for _, note := range s.values.schemas.Review(*result) {
 		s.Log.Warn(note.Text, "topic", note.Topic)
 		if !note.Warning {
-			s.register.NoteSchema(fmt.Sprintf("in %s, %s", note.Topic, note.Text))
+			s.register.Note(offsets.EntrySchema, fmt.Sprintf("in %s, %s", note.Topic, note.Text))
 		}
 	}
 }

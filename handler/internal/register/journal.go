@@ -39,8 +39,11 @@ func (r *Register) Entry(kind offsets.EntryKind, lane, message string) offsets.E
 }
 
 // NoteError keeps an error for the history. Any goroutine may call it.
-func (r *Register) NoteError(err error) {
-	e := r.Entry(offsets.EntryError, r.Lane, err.Error())
+func (r *Register) NoteError(err error) { r.Note(offsets.EntryError, err.Error()) }
+
+// Note is NoteError for any entry that is no part of a change of the state.
+func (r *Register) Note(kind offsets.EntryKind, message string) {
+	e := r.Entry(kind, r.Lane, message)
 	r.journal.mu.Lock()
 	defer r.journal.mu.Unlock()
 	if len(r.journal.errors) < maxErrors {

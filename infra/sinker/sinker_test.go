@@ -33,7 +33,7 @@ func TestImport(t *testing.T) {
 		require.ElementsMatch(t, []string{
 			"kafka.tls.trustStorePassword", "kafka.sasl.password", "kafka.security.ssl.key.password", "clickhouse.password", "clickhouse.cluster",
 			"tasks[0].dims", "tasks[0].dims[2].sourceName", "tasks[1].timeZone", "tasks[1].dynamicSchema.notNullable", "tasks[1].shardingKey",
-			"tasks[2].prometheusSchema", "logLevel",
+			"task.shardingKey", "task.shardingPolicy", "tasks[2].prometheusSchema", "logLevel",
 		}, paths)
 		require.NotContains(t, fmt.Sprint(notes), "secret-of")
 	}
@@ -63,6 +63,28 @@ func TestConnections(t *testing.T) {
 		require.NoError(t, err)
 		for name, want := range c.want {
 			require.Equal(t, want, set["t"].Settings[name].String(), "%s from %s%s", name, c.kafka, c.clickhouse)
+		}
+	}
+}
+
+func TestATaskIsReadAsClickHouseSinkerRunsIt(t *testing.T) {
+	const dims = `"dims": [{"name": "id", "type": "UInt64"}, {"name": "sku", "type": "String"}, {"name": "at", "type": "DateTime64(6)"}], `
+	for task, want := range map[string]map[string]string{
+		dims + `"shardingKey": "id", "shardingPolicy": "hash"`:                            {"SHARD_KEY": "id", "SHARD_POLICY": ""},
+		dims + `"shardingKey": "id", "shardingPolicy": "stripe,7", "shardingStripe": 100`: {"SHARD_POLICY": "stripe,100"},
+		dims + `"shardingKey": "sku", "shardingStripe": 100`:                              {"SHARD_KEY": "sku", "SHARD_POLICY": ""},
+		dims + `"shardingKey": "nothing", "shardingStripe": 100`:                          {"SHARD_KEY": "", "SHARD_POLICY": ""},
+		dims + `"shardingKey": "id", "excludeColumns": ["id"]`:                            {"SHARD_KEY": "", "EXCLUDE_COLUMNS": "id"},
+		dims + `"timeUnit": 1`: {"TIME_UNIT": "s,at=auto"},
+		`"autoSchema": true, "timeUnit": 1, "shardingKey": "__offset__"`:                 {"TIME_UNIT": "", "SHARD_KEY": ""},
+		`"autoSchema": true, "shardingKey": "day", "excludeColumns": ["nothing", "day"]`: {"SHARD_KEY": ""},
+	} {
+		set, notes, err := sinker.Import(fmt.Appendf(nil, `{"kafka": {"brokers": "k:9092"}, "clickhouse": {"hosts": [["a"], ["b"]]},
+			"task": {"topic": "t", "tableName": "t", "consumerGroup": "g", %s}}`, task))
+		require.NoError(t, err)
+		require.NotContains(t, fmt.Sprint(notes), "Mend this")
+		for name, value := range want {
+			require.Equal(t, value, set["t"].Settings[name].Text, "%s from %s", name, task)
 		}
 	}
 }

@@ -1,7 +1,7 @@
 package sinker
 
 import (
-	"cmp"
+	"maps"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -35,10 +35,10 @@ func (s settings) task(o object) bool {
 	s.set("START_GROUP", o.text("consumerGroup"))
 	s.set("START_FALLBACK", map[bool]string{true: "earliest", false: "latest"}[o.flag("earliest")])
 	s.batches(o)
-	s.times(o)
 	s.newColumns(o.child("dynamicSchema"))
 	s.constants(o)
 	types := s.columns(o, parser)
+	s.times(o, types)
 	s.sharding(o, types)
 	if columns, delimiter := o.texts("csvFormat"), o.text("delimiter"); parser == "csv" {
 		s.set("FORMAT", "csv")
@@ -63,7 +63,7 @@ func (s settings) batches(o object) {
 	}
 }
 
-func (s settings) times(o object) {
+func (s settings) times(o object, types map[string]string) {
 	if zone := o.text("timeZone"); zone == "" || zone == "Local" {
 		o.note("timeZone", "Times that name no zone were read in the zone of the machine, and are now read in the column's. If those differ, set time_zone.")
 	} else {
@@ -71,8 +71,24 @@ func (s settings) times(o object) {
 	}
 	unit := o.number("timeUnit")
 	name, known := map[float64]string{0: "", 1: "s", 1e-3: "ms", 1e-6: "us", 1e-9: "ns", 86400: "d"}[unit]
-	if s.set("TIME_UNIT", name); !known {
+	switch {
+	case !known:
 		o.note("timeUnit", "sluice knows only days, seconds and their thousandths, down to nanoseconds. Convert the number in a transform.")
+	case name == "":
+	case types == nil:
+		o.note("timeUnit", "Since March 2026 it does not hold for a DateTime64, whose own precision does. The columns' types are not listed, "+
+			"so it was left out, and a number's size tells its unit. For times before 1973, set time_unit by column.")
+	default:
+		units := coerce.ByColumn{coerce.AllColumns: name}
+		// For a DateTime64, a number's size tells: that is right for releases that read
+		// it in this unit, and for those that read it in the column's.
+		for _, column := range slices.Sorted(maps.Keys(types)) {
+			if strings.Contains(types[column], "DateTime64") {
+				units[column] = "auto"
+				o.note("timeUnit", "Since March 2026 it does not hold for a DateTime64. In column %s, a number's size tells its unit.", strconv.Quote(column))
+			}
+		}
+		s.set("TIME_UNIT", strings.TrimPrefix(units.String(), coerce.AllColumns+"="))
 	}
 }
 
@@ -112,14 +128,17 @@ func (s settings) constants(o object) {
 // columns returns the types of the columns that the task lists.
 func (s settings) columns(o object, parser string) map[string]string {
 	dims, excluded := o.children("dims"), o.texts("excludeColumns")
+	s.set("EXCLUDE_COLUMNS", strings.Join(excluded, ","))
 	if o.flag("autoSchema") || s["NEW_COLUMNS"].Text != "" || len(dims) == 0 {
-		s.set("EXCLUDE_COLUMNS", strings.Join(excluded, ","))
 		return nil
 	}
 	o.note("dims", "sluice fills every column of the table that a field matches, not only these. List any others in exclude_columns.")
 	types, paths := map[string]string{}, coerce.ByColumn{}
 	for _, dim := range dims {
 		name, source := dim.text("name"), dim.text("sourceName")
+		if slices.Contains(excluded, name) {
+			continue
+		}
 		types[name] = dim.text("type")
 		switch {
 		case source == "" || source == name:
@@ -136,19 +155,27 @@ func (s settings) columns(o object, parser string) map[string]string {
 	return types
 }
 
+// sharding takes the types of the listed columns, which are nil where the table decides.
 func (s settings) sharding(o object, types map[string]string) {
-	key, policy, stripe := o.text("shardingKey"), o.text("shardingPolicy"), o.number("shardingStripe")
-	// One shard has no use for a key, and sluice might refuse it.
-	if s["SHARDS"].Text == "" {
-		return
+	key, stripe := o.text("shardingKey"), o.number("shardingStripe")
+	o.drop("shardingPolicy", "clickhouse_sinker has ignored it since 2021, and lets the key's type decide. So it is left out, and keys stay on their shards.")
+	typ, listed := types[key]
+	switch {
+	case s["SHARDS"].Text == "":
+		// One shard has no use for a key, and sluice might refuse it.
+	case key == "":
+		o.note("shardingKey", "With none, rows are placed by offset, or in a ReplacingMergeTree by the sorting key. "+
+			"Neither places them as clickhouse_sinker did: see docs/migrating.md.")
+	case key == "__offset__" || types != nil && !listed || slices.Contains(strings.Split(s["EXCLUDE_COLUMNS"].Text, ","), key):
+		o.note("shardingKey", "It names no column that is loaded, so clickhouse_sinker placed rows by offset. It was left out.")
+	default:
+		s.set("SHARD_KEY", key)
+		if stripe > 1 && !strings.Contains(typ, "String") {
+			s.set("SHARD_POLICY", "stripe,"+spellNumber(stripe))
+		}
+		if !listed || strings.HasPrefix(typ, "Date") && !strings.HasPrefix(typ, "DateTime") {
+			o.note("shardingKey", "If it is no column, remove shard_key: clickhouse_sinker then placed rows by offset. If it is text, remove any shard_policy. "+
+				"If it is a date, clickhouse_sinker's default put all rows on the first of 2 to 6 shards, and sluice spreads them by day.")
+		}
 	}
-	if key == "" {
-		o.note("shardingKey", "With none, rows are placed by offset, as documented. Some releases place them otherwise: see docs/migrating.md.")
-		return
-	}
-	s.set("SHARD_KEY", key)
-	if stripe > 0 && !strings.Contains(types[key], "String") {
-		policy = cmp.Or(policy, "stripe,"+spellNumber(stripe))
-	}
-	s.set("SHARD_POLICY", policy)
 }

@@ -44,7 +44,6 @@ pipelines:
     csv_header: false
     format: csv
     shard_key: sku
-    shard_policy: hash
     start_fallback: latest
     start_group: sinker-prices
     table: prices

@@ -10,7 +10,7 @@ import (
 
 // replaceState writes a new state over one that is lost or broken.
 func (r *resolver) replaceState(ctx context.Context, remedy Remedy, confirm Confirm) (Change, error) {
-	state := &offsets.State{Pipeline: r.Options.Pipeline}
+	state := &offsets.State{Pipeline: r.Options.Pipeline, Rules: offsets.CurrentRules}
 	starts, err := r.startup.starts(ctx, state, r.cluster.Keys())
 	if err != nil {
 		return Change{}, err

@@ -13,12 +13,18 @@ import (
 // field, or only copies the row, still loads correctly.
 const Version = 1
 
+// CurrentRules is the State.Rules of a pipeline that this build begins.
+const CurrentRules = 1
+
 // The kinds of row in a state.
 const (
 	KindPipeline  = "pipeline"
 	KindPartition = "partition"
 	KindBatch     = "batch"
 	KindJournal   = "journal"
+	// KindRules has a row of its own, since the first release copies a row that it does
+	// not know, and drops a field.
+	KindRules = "rules"
 )
 
 // Rows that are not about one partition have no topic. A pending batch takes
@@ -26,6 +32,7 @@ const (
 const (
 	pipelineSlot = -1
 	journalSlot  = -2
+	rulesSlot    = -3
 )
 
 // Row is one row of the offsets table, less the pipeline's name.
@@ -40,7 +47,7 @@ type Row struct {
 	// NextOffset repeats the live lane's position, for people who read the table
 	// with SQL. It is -1 on rows that have none.
 	NextOffset int64 `json:"next_offset"`
-	// Data is the JSON of a State, Partition, Batch or []Entry, by Kind.
+	// Data is the JSON of a State, Partition, Batch, []Entry or State.Rules, by Kind.
 	Data string `json:"data"`
 }
 
@@ -56,6 +63,9 @@ func (s *State) Encode() ([]Row, error) {
 		rows = append(rows, Row{Topic: key.Topic, Partition: key.Partition, Kind: kind, NextOffset: next, Data: string(data)})
 	}
 	add(KindPipeline, Key{Partition: pipelineSlot}, -1, s)
+	if s.Rules > 0 {
+		add(KindRules, Key{Partition: rulesSlot}, -1, s.Rules)
+	}
 	if len(s.Journal) > 0 {
 		add(KindJournal, Key{Partition: journalSlot}, -1, s.Journal)
 	}
@@ -82,6 +92,7 @@ func Decode(pipeline string, rows []Row) (*State, error) {
 	s := &State{Pipeline: pipeline}
 	top, err := topRows(pipeline, rows)
 	if err != nil || len(top) == 0 {
+		s.Rules = CurrentRules
 		return s, err
 	}
 	s.Seq, s.WriteID = top[0].Seq, top[0].WriteID
@@ -124,6 +135,8 @@ func (s *State) decodeRow(r Row) error {
 	switch r.Kind {
 	case KindPipeline:
 		return json.Unmarshal(data, s)
+	case KindRules:
+		return json.Unmarshal(data, &s.Rules)
 	case KindJournal:
 		return json.Unmarshal(data, &s.Journal)
 	case KindBatch:

@@ -32,6 +32,10 @@ type State struct {
 	// WriteID is the random mark of the swap that wrote this state.
 	WriteID uint64 `json:"-"`
 
+	// Rules is CurrentRules as it was when the pipeline began. Defaults that decide a
+	// row's shard or version keep to it. It is 0 for a pipeline of the first release.
+	Rules int `json:"-"`
+
 	Source Source `json:"source"`
 	Paused bool   `json:"paused,omitempty"`
 	// Resetting says that the pause is only a reset's. If that was killed, the next ends it.

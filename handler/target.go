@@ -38,8 +38,10 @@ func (t *target) describe(ctx context.Context) error {
 	if err != nil {
 		return &ConfigError{fmt.Errorf("table %s: %w", table.Name, err)}
 	}
-	if key := table.Routing.Key; key != "" && !slices.ContainsFunc(columns, func(c coerce.Column) bool { return c.Name == key }) {
-		return misconfigured("table %s is sharded by column %q, which the settings leave unfilled. Fill it, or shard by another", table.Name, key)
+	for _, key := range table.Routing.Columns() {
+		if !slices.ContainsFunc(columns, func(c coerce.Column) bool { return c.Name == key }) {
+			return misconfigured("table %s is sharded by column %q, which the settings leave unfilled. Fill it, or shard by another", table.Name, key)
+		}
 	}
 	if t.table != nil && t.table.Version == table.Version {
 		return nil

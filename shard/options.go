@@ -9,8 +9,8 @@ import (
 
 // Options are the settings that place rows.
 type Options struct {
-	Key    string `envconfig:"SHARD_KEY" desc:"The column that picks a row's shard. Without it, runs of offsets go to the shards in turn."`
-	Policy Policy `envconfig:"SHARD_POLICY" desc:"How SHARD_KEY picks a shard: hash, or stripe,<size>. By default it is stripe,1 for a number, a bool or a time, and hash for the rest."`
+	Key    string `envconfig:"SHARD_KEY" desc:"The column that picks a row's shard. Without it, the sorting key does in a table that replaces rows, and elsewhere runs of offsets go to the shards in turn."`
+	Policy Policy `envconfig:"SHARD_POLICY" desc:"How SHARD_KEY picks a shard: hash, or stripe,<size>. By default it is stripe,1 for a number, a bool or a time, stripe,86400 for a date, and hash for the rest."`
 }
 
 // Validate returns an error if the settings do not fit together.

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"fmt"
+	"math"
 	"math/bits"
 	"regexp"
 	"slices"
@@ -28,6 +29,12 @@ type Target struct {
 	Transformed bool
 	// BatchRows is the value of BATCH_ROWS.
 	BatchRows int
+	// SortingKey is set for a table that merges the rows of one key into one, which
+	// they must share a shard for. It holds the columns that stand bare in that key.
+	SortingKey []string
+	// FirstRules keeps the defaults of the first release, for a pipeline that it began:
+	// the offset in spite of a SortingKey, and a date's seconds.
+	FirstRules bool
 }
 
 // Routing gives the routing for a table that is not Distributed. Its error is
@@ -70,6 +77,9 @@ var (
 )
 
 func (o Options) route(t Target) (Routing, error) {
+	if keys := t.routable(); o.Key == "" && len(keys) > 0 && !t.FirstRules {
+		return t.finish(Routing{Rule: BySortingKey, Key: strings.Join(keys, keySeparator)})
+	}
 	if o.Key == "" {
 		return t.finish(Routing{Rule: ByOffset, Size: 1 << bits.Len(uint(max(t.BatchRows, 1)-1))})
 	}
@@ -78,6 +88,9 @@ func (o Options) route(t Target) (Routing, error) {
 	if err == nil {
 		if r.Rule == "" {
 			r.Rule, r.Size = kind.defaultPolicy()
+			if kind.is(date) && !t.FirstRules {
+				r.Size = secondsInDay
+			}
 		}
 		_, err = r.Rule.reader(kind)
 	}
@@ -85,6 +98,29 @@ func (o Options) route(t Target) (Routing, error) {
 		return Routing{}, fmt.Errorf("SLUICE_SHARD_KEY is %q, which cannot place the rows of %s: %w", o.Key, t.Name, err)
 	}
 	return t.finish(r)
+}
+
+// routable lists those of the sorting key's columns that can place a row. Any of them
+// keep a key's rows together.
+func (t Target) routable() []string {
+	return slices.DeleteFunc(slices.Clone(t.SortingKey), func(name string) bool {
+		kind, err := t.keyType(name)
+		return err != nil || kind.is(other) || strings.Contains(name, keySeparator)
+	})
+}
+
+// Unused counts the shards that a routing can never pick, as its key is a date and its
+// stripes do not fit whole days.
+func (t Target) Unused(r Routing) int {
+	kind, err := t.keyType(r.Key)
+	if err != nil || r.Rule != ByStripe || !kind.is(date) || len(r.Weights) > 0 {
+		return 0
+	}
+	used := map[uint64]bool{}
+	for day := range uint64(math.MaxUint16) {
+		used[day*secondsInDay/r.Size%uint64(len(r.Shards))] = true
+	}
+	return len(r.Shards) - len(used)
 }
 
 // follow reads a sharding expression.

@@ -9,6 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
 
 	"sluice/coerce"
 )
@@ -28,7 +31,12 @@ const (
 	ByHash Rule = "hash"
 	// ByColumn is an integer key, as a Distributed table reads it.
 	ByColumn Rule = "column"
+	// BySortingKey is the xxHash64 of the Native bytes of several columns.
+	BySortingKey Rule = "sorting key"
 )
+
+// keySeparator parts the columns in the Key of BySortingKey.
+const keySeparator = ", "
 
 // Routing is a whole placement rule. Its JSON is part of the stored format.
 type Routing struct {
@@ -40,6 +48,18 @@ type Routing struct {
 	Rule Rule   `json:"rule,omitempty"`
 	Key  string `json:"key,omitempty"`
 	Size uint64 `json:"size,omitempty"`
+}
+
+// Columns lists those whose values place a row.
+func (r Routing) Columns() []string {
+	switch {
+	case r.Key == "":
+		return nil
+	case r.Rule == BySortingKey:
+		return strings.Split(r.Key, keySeparator)
+	default:
+		return []string{r.Key}
+	}
 }
 
 // Split gives one block for each of the routing's shards, in its order. Rows
@@ -96,10 +116,21 @@ func (r Routing) numbers(block *coerce.Block) (func(row int) uint64, error) {
 	if r.Rule == ByOffset {
 		return func(row int) uint64 { return uint64(block.Origin(row).Offset) / size }, nil
 	}
-	cells, err := block.Cells(r.Key)
-	if err != nil {
-		return nil, fmt.Errorf("rows are routed by column %q, which must be among those that are sent: %w", r.Key, err)
+	var all []coerce.Cells
+	for _, name := range r.Columns() {
+		cells, err := block.Cells(name)
+		if err != nil {
+			return nil, fmt.Errorf("rows are routed by column %q, which must be among those that are sent: %w", name, err)
+		}
+		all = append(all, cells)
 	}
+	switch {
+	case len(all) == 0:
+		return nil, fmt.Errorf("the routing has the rule %q, and no key", r.Rule)
+	case r.Rule == BySortingKey:
+		return hashOfAll(all), nil
+	}
+	cells := all[0]
 	read, err := r.Rule.reader(parseType(cells.Type))
 	if err != nil {
 		return nil, fmt.Errorf("rows cannot be routed by column %q: %w", r.Key, err)
@@ -111,6 +142,18 @@ func (r Routing) numbers(block *coerce.Block) (func(row int) uint64, error) {
 		}
 		return read(value) / size
 	}, nil
+}
+
+func hashOfAll(columns []coerce.Cells) func(row int) uint64 {
+	var joined []byte
+	return func(row int) uint64 {
+		joined = joined[:0]
+		for _, cells := range columns {
+			value, _ := cells.At(row)
+			joined = append(joined, value...)
+		}
+		return xxhash.Sum64(joined)
+	}
 }
 
 // A reader turns a value's Native bytes into a number. One goroutine uses it.

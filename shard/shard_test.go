@@ -125,6 +125,43 @@ func TestPolicyFollowsTheTypeUnlessItIsSet(t *testing.T) {
 	require.ErrorContains(t, keyless.Validate(), "SLUICE_SHARD_KEY must name")
 }
 
+func TestDaysGoToTheShardsInTurn(t *testing.T) {
+	days := []string{`"1970-01-01"`, `"1970-01-02"`, `"1970-01-03"`, `"1970-01-04"`}
+	for _, keyType := range []string{"Date", "Nullable(Date32)"} {
+		to := target(keyType, 3)
+		r, err := options(t, "k", "").Routing(to)
+		require.NoError(t, err)
+		require.Equal(t, []int{0, 1, 2, 0}, place(t, r, to, days...))
+		require.Zero(t, to.Unused(r))
+
+		to.FirstRules = true
+		r, err = options(t, "k", "").Routing(to)
+		require.NoError(t, err)
+		require.Equal(t, []int{0, 0, 0, 0}, place(t, r, to, days...))
+		require.Equal(t, 2, to.Unused(r))
+	}
+}
+
+func TestTheSortingKeyPlacesRowsThatReplaceEachOther(t *testing.T) {
+	to := target("LowCardinality(String)", 3)
+	to.Columns = append(to.Columns, coerce.Column{Name: "id", Type: "Int64"}, coerce.Column{Name: "tags", Type: "Array(String)"})
+	to.SortingKey = []string{"k", "tags", "id"}
+	var keys []string
+	for i := range 12 {
+		keys = append(keys, fmt.Sprintf(`"eu","id":%d`, i%6))
+	}
+	r, err := shard.Options{}.Distributed(to, "rand()")
+	require.NoError(t, err)
+	require.Equal(t, []string{"k", "id"}, r.Columns())
+	// A pending batch is routed again by any later release, so these must not change.
+	require.Equal(t, []int{1, 0, 1, 2, 2, 1, 1, 0, 1, 2, 2, 1}, place(t, r, to, keys...))
+
+	to.FirstRules = true
+	r, err = shard.Options{}.Routing(to)
+	require.NoError(t, err)
+	require.Equal(t, shard.ByOffset, r.Rule)
+}
+
 func TestRefusalsNameTheKey(t *testing.T) {
 	to := target("Array(String)", 2)
 	to.Columns = append(to.Columns, coerce.Column{Name: "id", Type: "UInt64"}, coerce.Column{Name: "name", Type: "String"},

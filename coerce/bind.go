@@ -79,7 +79,7 @@ func (w *worker) bindParts(n *node, whole *value.Value, r rank) {
 		w.bindElements(n, v, r)
 	case v.Kind == value.Null || (v.IsText() && v.Text == ""):
 		w.matched = true
-	case len(n.slots) == 0 && (n.arrays || v.Kind == value.Broken || strings.HasPrefix(v.Text, "{")):
+	case v.Hint == value.Unchanged, len(n.slots) == 0 && (n.arrays || v.Kind == value.Broken || strings.HasPrefix(v.Text, "{")):
 		// It is meant for the columns below, and does not have their shape.
 		if v.Kind != value.Broken {
 			v = w.writer.arena.Text(value.Broken, value.Describe(v)+", which is no object, at "+value.Quote(n.name())+",")

@@ -19,6 +19,9 @@ type Block struct {
 	missing [][]byte
 	origins []origin
 	topics  []string
+	// debts are in the order of their rows, and owed is the sum of their sizes.
+	debts []debt
+	owed  int
 }
 
 // origin is an Origin without a pointer for the collector to follow.
@@ -64,6 +67,7 @@ func (b *Block) markMissing(slot, row int) {
 }
 
 func (b *Block) truncate(rows int) {
+	b.truncateDebts(rows)
 	for i, col := range b.columns {
 		col.Truncate(rows)
 		b.missing[i] = b.missing[i][:min(rows, len(b.missing[i]))]
@@ -78,6 +82,7 @@ type span struct{ from, to int }
 
 // copy adds some of the rows of a block with the same plan.
 func (b *Block) copy(src *Block, spans ...span) {
+	b.copyDebts(src, spans)
 	for i, col := range b.columns {
 		row, marks := b.Rows(), src.missing[i]
 		for _, s := range spans {

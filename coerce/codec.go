@@ -7,7 +7,10 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
+
+	"github.com/agnivade/levenshtein"
 )
 
 // rules numbers the ways in which messages become rows. It must go up with any
@@ -80,7 +83,7 @@ func (c *Codec) Fills(table []Column) ([]Column, error) {
 		naming{"SLUICE_TIME_UNIT", o.TimeUnit.columns()},
 	) {
 		for _, name := range n.columns {
-			if name != AllColumns && !slices.ContainsFunc(table, func(col Column) bool { return col.Name == name }) {
+			if name != AllColumns && !c.mayLack(name, table) && !slices.ContainsFunc(table, func(col Column) bool { return col.Name == name }) {
 				errs = append(errs, fmt.Errorf("%s names %q, but the table has no such column that a message can fill", n.setting, name))
 			}
 		}
@@ -94,6 +97,14 @@ func (c *Codec) Fills(table []Column) ([]Column, error) {
 		return nil, err
 	}
 	return sent, nil
+}
+
+// mayLack says that a name is excluded, and is no slip for the name of a column. It keeps
+// a field from ever being loaded, whatever columns are added.
+func (c *Codec) mayLack(name string, table []Column) bool {
+	return slices.Contains(c.options.Exclude, name) && (c.options.NewColumns || !slices.ContainsFunc(table, func(col Column) bool {
+		return levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(col.Name)) <= max(1, len(name)/4)
+	}))
 }
 
 func (c *Codec) plan(columns []Column) (*plan, error) {
@@ -127,19 +138,38 @@ func (c *Codec) NewBuilder(columns []Column) (*Builder, error) {
 // the order of their first appearance. Messages that do not parse are left out, and
 // so are the columns that sluice fills. Its error is as that of Builder.Add.
 func (c *Codec) Propose(records []Record) ([]Column, error) {
-	return c.propose(records, SkipTombstones)
+	var key []Column
+	var err error
+	if c.Deletes() {
+		if key, err = c.ProposeKey(records); err != nil {
+			return nil, err
+		}
+	}
+	return c.propose(records, SkipTombstones, key)
 }
 
 // ProposeKey is Propose for the fields of the records' keys.
 func (c *Codec) ProposeKey(records []Record) ([]Column, error) {
+	// MongoDB's key calls the _id id.
+	if b, err := c.proposer(records[:min(len(records), 100)], SkipTombstones); err != nil || b.main.mongo {
+		return []Column{{Name: "_id", Type: "String"}}, err
+	}
 	tombstones := slices.Clone(records)
 	for i := range tombstones {
 		tombstones[i].Value = nil
 	}
-	return c.propose(tombstones, KeepTombstones)
+	return c.propose(tombstones, KeepTombstones, nil)
 }
 
-func (c *Codec) propose(records []Record, tombstones TombstoneMode) ([]Column, error) {
+func (c *Codec) propose(records []Record, tombstones TombstoneMode, key []Column) ([]Column, error) {
+	b, err := c.proposer(records, tombstones)
+	if err != nil {
+		return nil, err
+	}
+	return b.main.news.proposal(b.Rows(), key), nil
+}
+
+func (c *Codec) proposer(records []Record, tombstones TombstoneMode) (*Builder, error) {
 	match := c.options.Match
 	if tombstones == KeepTombstones {
 		match = nil // The records have lost their values.
@@ -153,9 +183,7 @@ func (c *Codec) propose(records []Record, tombstones TombstoneMode) ([]Column, e
 	if err != nil {
 		return nil, err
 	}
-	b := Builder{main: newWorker(p)}
-	if _, err := b.Fill(context.Background(), records, Bound{math.MaxInt, p.mostBytes}); err != nil {
-		return nil, err
-	}
-	return b.main.news.proposal(b.Rows()), nil
+	b := &Builder{main: newWorker(p)}
+	_, err = b.Fill(context.Background(), records, Bound{math.MaxInt, p.mostBytes})
+	return b, err
 }

@@ -1,13 +1,14 @@
 package coerce
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
+	"sluice/coerce/internal/declared"
 	"sluice/coerce/internal/infer"
-	"sluice/coerce/internal/value"
 )
 
 // news collects the fields that should become columns.
@@ -23,20 +24,53 @@ type newField struct {
 	shape infer.Shape
 }
 
-// note learns from an object of unmatched fields, which may be nil.
-func (n *news) note(unmatched *value.Value, arena *value.Arena) {
-	if unmatched == nil || !n.plan.codec.options.NewColumns {
+// noteNews learns from the fields of the row in hand that no column took.
+func (w *worker) noteNews() {
+	if w.unmatched.Value == nil || !w.plan.codec.options.NewColumns {
 		return
 	}
-	for m := unmatched.First; m != nil; m = m.Next {
-		// A field that shows no type yet must not take a place under the cap.
-		if len(n.plan.columns) > 0 && infer.Blank(m) {
+	for m := w.unmatched.First; m != nil; m = m.Next {
+		if f, known := w.news.byName[m.Key]; known && f == nil {
 			continue
 		}
-		if f := n.field(m.Key); f != nil {
-			f.shape.Add(m, arena)
+		// A field that shows no type yet must not take a place under the cap.
+		field := w.declaredField(m.Key)
+		if len(w.plan.columns) > 0 && infer.Blank(m) && (field == nil || field.Type.Kind == declared.Unknown) {
+			continue
+		}
+		if f := w.news.field(m.Key); f != nil {
+			if f.shape.Add(m, &w.writer.arena); field != nil {
+				f.shape.Declare(field)
+			}
 		}
 	}
+}
+
+// declaredField returns what the schema says of a field of the row in hand, or nil. An
+// exploded element's fields hide those around it.
+func (w *worker) declaredField(name string) *declared.Field {
+	t := w.rowType()
+	if w.plan.explode == nil {
+		return fieldAt(t, name)
+	}
+	return cmp.Or(fieldAt(elementType(t, w.plan.explode), name), fieldAt(t, name))
+}
+
+// fieldAt follows a name that may be a path. What is inside a record that may be null may
+// be null itself.
+func fieldAt(t *declared.Type, name string) *declared.Field {
+	first, rest, nested := strings.Cut(name, ".")
+	if field := t.Field(name); field != nil || !nested {
+		return field
+	}
+	outer := t.Member(first)
+	field := fieldAt(outer, rest)
+	if field == nil || !outer.Nullable {
+		return field
+	}
+	inner := *field.Type
+	inner.Nullable = true
+	return &declared.Field{Type: &inner}
 }
 
 func (n *news) field(name string) *newField {
@@ -92,24 +126,33 @@ func (n *news) absorb(other *news) {
 
 func (n *news) reset() { n.fields, n.byName = nil, nil }
 
-// columns are those to add to a table that has rows, for which they are NULL.
-func (n *news) columns() []Column {
-	return n.typed(func(s *infer.Shape) string { return s.Added() })
-}
-
-// proposal is the columns of a table for the rows that were seen.
-func (n *news) proposal(rows int) []Column {
-	return n.typed(func(s *infer.Shape) string { return s.Proposed(rows) })
-}
-
-func (n *news) typed(typeOf func(*infer.Shape) string) (columns []Column) {
+// columns are those to add to a table that has rows.
+func (n *news) columns() (columns []Column) {
 	for _, f := range n.fields {
-		typ := typeOf(&f.shape)
-		// The server would tie its length to that of any other with the same start.
-		if strings.Contains(f.name, ".") && strings.HasPrefix(typ, "Array(") {
-			typ = "Nullable(String)"
-		}
-		columns = append(columns, Column{Name: f.name, Type: typ})
+		columns = append(columns, f.column(f.shape.Added()))
 	}
 	return columns
+}
+
+// proposal is the columns of a table for the rows that were seen, whose keys have these fields.
+func (n *news) proposal(rows int, key []Column) (columns []Column) {
+	// A copy must hold whatever its source does, which a sample cannot show.
+	narrow := !n.plan.codec.Debezium()
+	for _, f := range n.fields {
+		if slices.ContainsFunc(key, func(k Column) bool { return k.Name == f.name }) {
+			// A default would keep the column from placing rows on shards.
+			columns = append(columns, Column{Name: f.name, Type: f.shape.ProposedKey(rows, narrow)})
+		} else {
+			columns = append(columns, f.column(f.shape.Proposed(rows, narrow)))
+		}
+	}
+	return columns
+}
+
+func (f *newField) column(typ string) Column {
+	// The server would tie its length to that of any other with the same start.
+	if strings.Contains(f.name, ".") && strings.HasPrefix(typ, "Array(") {
+		return Column{Name: f.name, Type: "Nullable(String)"}
+	}
+	return Column{Name: f.name, Type: typ, Default: f.shape.Default(typ)}
 }

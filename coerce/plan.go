@@ -45,6 +45,9 @@ type plan struct {
 	collects bool
 	// direct says that a JSON row's members can be stored while it is being read.
 	direct bool
+	// ordering is what _version holds.
+	ordering ordering
+	recall   recallPlan
 	// width is about the size of an empty row.
 	width  int
 	copies copies
@@ -87,6 +90,8 @@ func newPlan(c *Codec, columns []Column) (*plan, error) {
 	if c.options.Explode != "" {
 		p.addExplode()
 	}
+	p.ordering = p.orderingOf()
+	p.planRecall()
 	p.tombstones = c.options.Tombstones == KeepTombstones
 	p.keepsKeyEnvelope = p.keepsKeyEnvelope || (p.tombstones && c.options.Envelope == NoEnvelope && p.root.below["payload"] != nil && len(p.root.below["payload"].children) > 0)
 	p.prepares = p.readsKey || p.tombstones || len(c.options.Match) > 0 || c.options.Decompress != NoCompression

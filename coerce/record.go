@@ -104,4 +104,29 @@ type Column struct {
 	HasDefault bool
 	// Zone is the server's time zone, for a time type that names none.
 	Zone string
+	// Default is, for a column that is to be made, an expression of SQL, or empty.
+	Default string
+	Role    Role
+	// Rules are those of the pipeline that loads the table.
+	Rules Rules
 }
+
+// Role is a column's part in a table that keeps the last row of each key.
+type Role uint8
+
+// The roles.
+const (
+	NoRole Role = iota
+	KeyRole
+	VersionRole
+)
+
+// Rules says which defaults a pipeline began with. Its stored rows rest on them.
+type Rules uint8
+
+// The rules. UnstatedRules reads values by the current ones, and orders rows by offset.
+const (
+	UnstatedRules Rules = iota
+	FirstRules
+	CurrentRules
+)

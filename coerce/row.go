@@ -56,6 +56,8 @@ type rowState struct {
 	// quiet says that fields which match nothing are not unknown.
 	quiet     bool
 	unmatched value.List
+	// owed lists the slots that a Recall must fill.
+	owed []int
 	exploding
 }
 
@@ -82,6 +84,9 @@ func (w *worker) finish() error {
 	w.context.Spent += w.plan.width
 	for _, i := range w.waiting {
 		s := &w.slots[i]
+		if w.change.partial && w.owe(s) {
+			continue
+		}
 		if s.twice {
 			if !w.plan.slots[i].lenient {
 				return w.badColumn(i, BadValue, "the message has two different values for it")
@@ -110,7 +115,10 @@ func (w *worker) finish() error {
 	if w.context.Over() {
 		return w.overLimit()
 	}
-	w.news.note(w.unmatched.Value, &w.writer.arena)
+	w.noteNews()
+	if w.change.side != "" {
+		w.noteDebt()
+	}
 	w.block.endRow(Origin{w.record.Topic, w.record.Partition, w.record.Offset, uint32(w.block.Rows() - w.first)})
 	return nil
 }
@@ -140,7 +148,7 @@ func (w *worker) admit() error {
 		return Rejectf(NoMatch, "no field of the tombstone's key matches any column; add a _key column, or map one to _key in SLUICE_COLUMN_PATHS")
 	}
 	// The fields may be just what new columns are for.
-	w.news.note(w.unmatched.Value, &w.writer.arena)
+	w.noteNews()
 	return Rejectf(NoMatch, "no field matches any column; check the names, SLUICE_COLUMN_PATHS and SLUICE_ENVELOPE")
 }
 

@@ -101,7 +101,11 @@ func (w *worker) row(root *value.Value) error {
 	root, event, err := w.unwrap(root)
 	switch {
 	case root != nil:
-		return w.emit(root, event)
+		err := w.emit(root, event)
+		if err == nil && w.record.MovesKey() {
+			w.handOver(event)
+		}
+		return err
 	case event != nil && !w.meetsAll(onEvent, event):
 		// An event that has no row may be just what the conditions are there to leave out.
 		w.filtered = true

@@ -60,6 +60,11 @@ type worker struct {
 	routes     *routes
 	routeCache routeCache
 
+	// mongo says that some event was MongoDB's.
+	mongo   bool
+	change  change
+	connect connectTypes
+
 	rowState
 	// Each of these is good until its next use.
 	spare value.Value
@@ -73,6 +78,7 @@ func newWorker(p *plan) *worker {
 	w.writer.sink, w.news.plan = w, p
 	w.context.Arena, w.scanner.Arena = &w.writer.arena, &w.writer.arena
 	w.writer.arena.MostText, w.writer.mostInflated = p.mostBytes, p.codec.options.MaxMessageBytes
+	w.context.FirstRules = len(p.columns) > 0 && p.columns[0].Rules == FirstRules
 	w.context.Lenient = p.codec.modes.of(AllColumns) == string(OnBadDefault)
 	for i, col := range w.block.columns {
 		w.slots[i].index = i
@@ -173,7 +179,7 @@ func (w *worker) reset() {
 // size is the number of bytes that the rows and rejects take.
 func (w *worker) size() int {
 	used, _ := w.block.size()
-	return used + w.rejectBytes
+	return used + w.block.owed + w.rejectBytes
 }
 
 // trim gives back the memory that reading a huge message took.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"sluice/coerce/internal/column"
+	"sluice/coerce/internal/declared"
 	"sluice/coerce/internal/value"
 )
 
@@ -25,7 +25,7 @@ func (w *Writer) counted(kind value.Kind, unit time.Duration, n int64) {
 	const mostDigits = 20
 	v := w.add(value.Int)
 	v.Int, v.Text = n, value.View(strconv.AppendInt(w.arena.Room(mostDigits)[:0], n, 10))
-	setCount(v, kind, column.Unit(unit))
+	declared.SetCount(v, kind, unit)
 }
 
 // Unknown counts fields that the decoder could not even name.

@@ -37,6 +37,21 @@ type Scalar interface {
 	At(row int) (value []byte, null bool)
 }
 
+// IsEmpty says that a row holds NULL, no text or no elements.
+func IsEmpty(col Column, row int) bool {
+	switch col := col.(type) {
+	case interface{ Elements(row int) int }:
+		return col.Elements(row) == 0
+	case *nullable:
+		return col.nulls[row] == 1 || IsEmpty(col.inner, row)
+	case Scalar:
+		cell, null := col.At(row)
+		return null || len(cell) == 0 || (len(cell) == 2 && string(cell) == "{}")
+	default:
+		return false
+	}
+}
+
 // Outcome is what came of appending a value.
 type Outcome uint8
 
@@ -80,6 +95,8 @@ type Context struct {
 	Arena *value.Arena
 	// Lenient says to store a zero or a border for a bad value, and count it as Replaced.
 	Lenient bool
+	// FirstRules keeps the readings of the first release where they were not plainly wrong.
+	FirstRules bool
 	// Spent is about the bytes that the message has added to columns. Most, unless it
 	// is 0, is the bound on that.
 	Spent, Most int
@@ -99,6 +116,11 @@ type Context struct {
 // Settle completes an Append that did not give Stored. It returns Stored, Missing
 // or Failed.
 func (c *Context) Settle(col Column, o Outcome) Outcome {
+	if o == Wrong {
+		if inner := c.Arena.Extended(&c.Fault.Value); inner != nil {
+			o = col.Append(inner, c)
+		}
+	}
 	switch {
 	case o != Wrong && o != Clamped:
 		return o
@@ -176,6 +198,9 @@ func (c *Context) text(v *value.Value) (string, bool) {
 	}
 	var ok bool
 	if v.Kind == value.Array || v.IsObject() {
+		if inner := c.Arena.Extended(v); inner != nil && !c.FirstRules {
+			return c.text(inner)
+		}
 		c.scratch, ok = c.appendJSON(c.scratch[:0], v)
 		return value.View(c.scratch), !c.Over() && c.Spend(len(c.scratch)) && ok
 	}

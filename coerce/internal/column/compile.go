@@ -173,7 +173,7 @@ func (s spec) clock() (Type, error) {
 	if s.times.OwnUnit && s.times.Unit != Days {
 		unit = s.times.Unit
 	}
-	return s.made(Clocks, width, func() Column { return &clock{s.fixed(width), scale, unit} })
+	return s.made(Clocks, width, func() Column { return &clock{s.fixed(width), scale, unit, s.times.OwnUnit} })
 }
 
 func (s spec) moment() (Type, error) {

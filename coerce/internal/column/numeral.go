@@ -166,10 +166,18 @@ func (c *Context) numeral(n *numeral, v *value.Value) bool {
 	case value.Bytes:
 		// No column is wider, and a long number takes long to spell.
 		const widest = 32
-		bits := []byte(strings.TrimRight(v.Text, "\x00"))
-		slices.Reverse(bits)
-		return v.Hint == value.LittleEndian && len(bits) <= widest && n.parse(new(big.Int).SetBytes(bits).String())
+		return v.Hint == value.LittleEndian && len(strings.TrimRight(v.Text, "\x00")) <= widest && n.parse(Digits(v))
 	default:
 		return false
 	}
+}
+
+// Digits spells an Int, or the number whose bits some Bytes are.
+func Digits(v *value.Value) string {
+	if v.Kind == value.Int {
+		return big.NewInt(v.Int).String()
+	}
+	bits := []byte(v.Text)
+	slices.Reverse(bits)
+	return new(big.Int).SetBytes(bits).String()
 }

@@ -1,6 +1,7 @@
 package column
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
@@ -59,6 +60,9 @@ type momentType struct {
 
 func (m *moment) Append(v *value.Value, c *Context) Outcome {
 	t, hint, ok := m.read(v, c)
+	if !ok && v.IsText() && when.IsZeroDate(v.Text) {
+		return Missing
+	}
 	if !ok {
 		return c.refuse(v, m.typ, hint)
 	}
@@ -69,7 +73,9 @@ func (m *moment) Append(v *value.Value, c *Context) Outcome {
 			t.Seconds = m.zone.Wall(t.Seconds)
 		}
 		n = floorDiv(t.Seconds, when.Day)
-		c.cut = c.cut || n*when.Day != t.Seconds || t.Nanos != 0
+		if n*when.Day != t.Seconds || t.Nanos != 0 {
+			c.cutDigits()
+		}
 	} else {
 		if !t.Zoned {
 			if t.Seconds, ok = m.zone.Instant(t.Seconds); !ok {
@@ -85,11 +91,18 @@ func (m *moment) Append(v *value.Value, c *Context) Outcome {
 	return Stored
 }
 
+func (c *Context) cutDigits() {
+	c.cut = true
+	c.Lose(CutDigits)
+}
+
 // ticks counts in the unit of a scale. On overflow it gives an end of int64.
 func (c *Context) ticks(seconds int64, nanos int32, scale int) int64 {
 	tick := uint32(pow10(9 - scale))
 	part := uint32(nanos) / tick
-	c.cut = c.cut || part*tick != uint32(nanos)
+	if part*tick != uint32(nanos) {
+		c.cutDigits()
+	}
 	hi, lo := bits.Mul64(uint64(max(seconds, -seconds)), pow10(scale))
 	switch {
 	case hi == 0 && lo < math.MaxInt64-uint64(part):
@@ -111,11 +124,14 @@ func (m *moment) read(v *value.Value, c *Context) (t when.Time, hint string, ok 
 	case value.Instant, value.Wall:
 		return when.Time{Seconds: v.Int, Nanos: v.Nanos, Zoned: v.Kind == value.Instant}, "", true
 	case value.Date:
-		return when.Time{Seconds: min(max(v.Int, -far), far) * when.Day}, "", true
+		return counted(cmp.Or(v.Infinity()*far, v.Int), Days), "", true
 	case value.Int, value.Uint, value.Number, value.Decimal, value.Float32, value.Float64:
 		if m.Layouts != nil && m.Layouts.Numeric {
 			text, _ := c.text(v)
 			return m.readText(text)
+		}
+		if n, whole := undeclared(v); whole {
+			return m.readUndeclared(n, v.Hint == value.UndeclaredFine, c.FirstRules)
 		}
 		if v.Kind == value.Int {
 			return m.readCount(v.Int)
@@ -141,6 +157,9 @@ func (m *moment) readText(text string) (t when.Time, hint string, ok bool) {
 	}
 	if t, ok = when.Parse(text); ok {
 		return t, "", true
+	}
+	if sign, infinite := map[string]int64{"infinity": 1, "-infinity": -1}[text]; infinite {
+		return when.Time{Seconds: sign * far}, "", true
 	}
 	return m.readNumber(text)
 }
@@ -198,11 +217,19 @@ func (m *moment) readCount(n int64) (t when.Time, hint string, ok bool) {
 		if t, shaped, ok := when.Compact(n); shaped {
 			return t, "it looks like YYYYMMDD, but no such time exists; SLUICE_TIME_UNIT makes it an epoch number", ok
 		}
+		if when.MayBeMinutes(n) {
+			return t, "it may be YYYYMMDDhhmm or milliseconds; SLUICE_TIME_LAYOUT=%Y%m%d%H%M or SLUICE_TIME_UNIT=ms decides", false
+		}
 	}
+	return counted(n, m.unitOf(n)), "", true
+}
+
+// counted is the time at a count of a unit since the epoch.
+func counted(n int64, unit Unit) when.Time {
 	var v value.Value
-	switch m.unitOf(n) {
+	switch unit {
 	case Days:
-		return when.Time{Seconds: min(max(n, -far), far) * when.Day}, "", true
+		return when.Time{Seconds: min(max(n, -far), far) * when.Day}
 	case Seconds:
 		v.SetTime(n, 0)
 	case Millis:
@@ -212,7 +239,7 @@ func (m *moment) readCount(n int64) (t when.Time, hint string, ok bool) {
 	default:
 		v.SetTime(0, n)
 	}
-	return when.Time{Seconds: v.Int, Nanos: v.Nanos, Zoned: true}, "", true
+	return when.Time{Seconds: v.Int, Nanos: v.Nanos, Zoned: true}
 }
 
 // unitOf tells the unit by the size: each holds the years 1973 to 5138.
@@ -258,11 +285,16 @@ type clock struct {
 	fixed
 	scale int
 	unit  Unit
+	// ownUnit says that a setting gives the unit.
+	ownUnit bool
 }
 
 func (k *clock) Append(v *value.Value, c *Context) Outcome {
 	seconds, nanos, ok := k.read(v, c)
 	if !ok {
+		if _, whole := undeclared(v); whole {
+			return c.refuse(v, k.typ, noUnit)
+		}
 		return c.refuse(v, k.typ, "")
 	}
 	// Digits are cut towards zero, as in the text.
@@ -283,6 +315,10 @@ func (k *clock) read(v *value.Value, c *Context) (seconds int64, nanos int32, ok
 	span := v.Int
 	if v.IsText() {
 		span, ok = when.ParseClock(v.Text)
+	}
+	// Debezium counts milliseconds or microseconds, and never seconds.
+	if n, whole := undeclared(v); whole && n != 0 && !k.ownUnit && !c.FirstRules {
+		return 0, 0, false
 	}
 	if ok || v.Kind == value.Clock {
 		var t value.Value

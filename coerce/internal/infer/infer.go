@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"sluice/coerce/internal/column"
+	"sluice/coerce/internal/declared"
 	"sluice/coerce/internal/scan"
 	"sluice/coerce/internal/value"
 	"sluice/coerce/internal/when"
@@ -52,6 +53,8 @@ type Shape struct {
 	// count is the number of values that were not null.
 	count int
 	nulls bool
+	// seen counts the values, null or not.
+	seen int
 	// whole and scale are the most digits before and after a decimal's point, and
 	// fine the most after a time's.
 	whole, scale, fine int
@@ -60,6 +63,8 @@ type Shape struct {
 	inner  *Shape
 	names  []string
 	fields []*Shape
+	// declared is nil unless a schema gives the type.
+	declared *declared.Field
 }
 
 // Blank says that a value shows no type.
@@ -76,7 +81,11 @@ func Blank(v *value.Value) bool {
 }
 
 // Add learns from a value.
-func (s *Shape) Add(v *value.Value, arena *value.Arena) { s.add(v, arena, 0) }
+func (s *Shape) Add(v *value.Value, arena *value.Arena) {
+	if s.seen++; v.Hint != value.Unchanged {
+		s.add(v, arena, 0)
+	}
+}
 
 func (s *Shape) add(v *value.Value, arena *value.Arena, depth int) {
 	if v.Kind == value.Null || (v.Kind == value.Cell && v.Text == "") {
@@ -84,6 +93,9 @@ func (s *Shape) add(v *value.Value, arena *value.Arena, depth int) {
 		return
 	}
 	s.count++
+	if inner := arena.Extended(v); inner != nil {
+		v = inner
+	}
 	switch v = scan.Guess(arena, v); {
 	case depth >= mostDepth:
 		s.kinds |= texts
@@ -189,6 +201,9 @@ func (s *Shape) text(text string) kinds {
 // Merge learns all that another shape has.
 func (s *Shape) Merge(other *Shape) {
 	s.kinds, s.count, s.nulls = s.kinds|other.kinds, s.count+other.count, s.nulls || other.nulls
+	if s.seen += other.seen; other.declared != nil {
+		s.Declare(other.declared)
+	}
 	s.whole, s.scale, s.fine = max(s.whole, other.whole), max(s.scale, other.scale), max(s.fine, other.fine)
 	for text := range other.distinct {
 		s.remember(text)
@@ -203,10 +218,35 @@ func (s *Shape) Merge(other *Shape) {
 
 // Added is the type of a column that is added with nobody looking. It leaves room
 // for values to come, and is NULL in the rows that lack the field.
-func (s *Shape) Added() string { return s.spell(false, true) }
+func (s *Shape) Added() string {
+	if s.isDeclared() {
+		return (&speller{left: mostParts}).spell(s.declared.Type, s, false)
+	}
+	return s.spell(false, true)
+}
+
+func (s *Shape) isDeclared() bool {
+	return s.declared != nil && s.declared.Type.Kind != declared.Unknown
+}
 
 // Proposed is the type to suggest to a person, for a field of so many rows.
-func (s *Shape) Proposed(rows int) string { return s.spell(true, s.count < rows) }
+// Unless narrow, a guess leaves the room that Added does.
+func (s *Shape) Proposed(rows int, narrow bool) string {
+	if s.isDeclared() {
+		return (&speller{left: mostParts}).spell(s.declared.Type, s, s.seen < rows && s.declared.Default == nil)
+	}
+	return s.spell(narrow, !narrow || s.count < rows)
+}
+
+// ProposedKey is Proposed for a field of the key, which is NULL only if it was seen to be.
+func (s *Shape) ProposedKey(rows int, narrow bool) string {
+	if !s.isDeclared() {
+		return s.spell(narrow, s.count < rows)
+	}
+	t := *s.declared.Type
+	t.Nullable = s.count < rows
+	return (&speller{left: mostParts}).spell(&t, s, false)
+}
 
 func (s *Shape) spell(narrow, nullable bool) string {
 	switch s.kinds {
@@ -217,8 +257,7 @@ func (s *Shape) spell(narrow, nullable bool) string {
 	case records:
 		elements := make([]string, len(s.names))
 		for i, name := range s.names {
-			quoted := "`" + strings.NewReplacer(`\`, `\\`, "`", "\\`").Replace(name) + "` "
-			elements[i] = quoted + s.fields[i].spell(narrow, !narrow || s.fields[i].count < s.count)
+			elements[i] = quoteName(name) + " " + s.fields[i].spell(narrow, !narrow || s.fields[i].count < s.count)
 		}
 		return "Tuple(" + strings.Join(elements, ", ") + ")"
 	default:

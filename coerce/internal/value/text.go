@@ -11,6 +11,9 @@ import (
 // AppendText spells a value as a String column holds it: a scalar bare, and an
 // array or an object as JSON. It is false for a value that JSON cannot hold.
 func AppendText(dst []byte, v *Value) ([]byte, bool) {
+	if v.Kind >= Instant && v.Infinity() != 0 {
+		return append(dst, map[int64]string{1: "infinity", -1: "-infinity"}[v.Infinity()]...), true
+	}
 	switch v.Kind {
 	case Null:
 		return append(dst, "null"...), true

@@ -54,6 +54,8 @@ const (
 	Undeclared
 	// UndeclaredFine is Undeclared from a database that also has nanoseconds.
 	UndeclaredFine
+	// Unchanged: Broken, in place of a large value that an update left alone.
+	Unchanged
 )
 
 // Value is one node of a tree. It is good until its Arena is reset.

@@ -123,6 +123,24 @@ func Compact(n int64) (t Time, shaped, ok bool) {
 	return t, true, ok
 }
 
+// MayBeMinutes says that a number spells a time as YYYYMMDDhhmm. It is as good a count
+// of milliseconds, in 1976 or 1977.
+func MayBeMinutes(n int64) bool {
+	const least, most = 1e11, 1e12
+	if n < least || n >= most {
+		return false
+	}
+	_, _, ok := Compact(n * 100)
+	return ok
+}
+
+// IsZeroDate says that some text is what MySQL has for no date: 0000-00-00, alone or with
+// a time of zeros.
+func IsZeroDate(s string) bool {
+	rest, found := strings.CutPrefix(s, "0000-00-00")
+	return found && strings.Trim(rest, "0:. TZ+") == ""
+}
+
 // ParseClock reads [-]H:MM[:SS[.f]] with up to six digits of hours, or a time of
 // day with AM or PM, as nanoseconds.
 func ParseClock(s string) (int64, bool) {

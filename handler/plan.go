@@ -69,6 +69,9 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 	if err := p.target.addColumns(ctx, d.Result.NewColumns); err != nil {
 		return nil, err
 	}
+	if err := p.completeDraft(ctx, d, batch); err != nil {
+		return nil, err
+	}
 	w := &work{built: built{records: d.Kept}, phases: d.Phases, oldestMs: d.OldestMs}
 	var halt *offsets.Halt
 	err = p.register.Update(ctx, func(state *offsets.State) error {

@@ -65,6 +65,9 @@ func (s *settler) rebuild(ctx context.Context, w *work) error {
 	if err != nil {
 		return err
 	}
+	if err := s.completeRebuilt(ctx, w, &result); err != nil {
+		return err
+	}
 	result.Rejects = append(result.Rejects, rejects...)
 	w.found, w.phases.Decode = found, s.since(began)
 	return w.take(&result)

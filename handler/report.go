@@ -54,6 +54,9 @@ func (s *settler) describeResult(report *BatchReport, result *coerce.Result) {
 	report.Rejects = map[RejectKind]int{}
 	for _, r := range result.Rejects {
 		report.Rejects[RejectKind{r.Cause, r.Column}]++
+		if r.Truncates() {
+			s.Log.Warn(spell(r), "table", s.target.table.Name)
+		}
 	}
 	s.Log.Warn("rejected messages went to the dead letters", "count", len(result.Rejects), "first", spell(result.Rejects[0]))
 }

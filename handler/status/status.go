@@ -130,6 +130,9 @@ func (v *Viewer) Status(ctx context.Context) (Status, error) {
 	if err == nil {
 		err = v.addStall(ctx, &s, recent)
 	}
+	if err == nil {
+		err = v.addTruncates(ctx, &s)
+	}
 	if err != nil {
 		s.Notes = append(s.Notes, "The recent past is not known: "+err.Error())
 	}

@@ -44,9 +44,9 @@ func (p *Pipeline) Checkup(ctx context.Context, fix bool) []clickhouse.Finding {
 	cluster, err := Patiently(ctx, func() (handler.Cluster, error) { return p.Kafka.Describe(ctx, p.Options.Topics) })
 	findings = append(findings, p.judgeTopics(cluster, err))
 	// The state can be judged only where a worker would get as far as reading it.
-	if !slices.ContainsFunc(findings, func(f clickhouse.Finding) bool { return f.Level == clickhouse.Unsafe || f.Level == Unknown }) {
+	if target != "" && !slices.ContainsFunc(findings, func(f clickhouse.Finding) bool { return f.Level == clickhouse.Unsafe || f.Level == Unknown }) {
 		findings = slices.Concat(findings, p.checkState(ctx), p.checkName(ctx, target, cluster))
-		if target != "" && len(cluster.Topics) > 0 {
+		if len(cluster.Topics) > 0 {
 			findings = append(findings, p.checkMessages(ctx))
 		}
 	}

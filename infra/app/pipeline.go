@@ -68,6 +68,9 @@ func (p *Process) OpenState(settings *config.Settings) (*Pipeline, error) {
 // OpenCodec lets a pipeline that OpenState gave read messages.
 func (p *Pipeline) OpenCodec(ctx context.Context) (err error) {
 	p.Codec, err = formats.Open(ctx, p.Settings.Format, p.Settings.Values, p.Log)
+	if err == nil {
+		p.DB.Follow(p.process.previewer(p.Settings, p.Kafka, p.Codec), p.Options.Start)
+	}
 	return err
 }
 

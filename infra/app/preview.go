@@ -1,8 +1,10 @@
 package app
 
 import (
+	"cmp"
 	"context"
 
+	"sluice/coerce"
 	"sluice/handler/preview"
 	"sluice/infra/clickhouse"
 	"sluice/infra/config"
@@ -21,13 +23,7 @@ func (p *Process) Preview(ctx context.Context, settings *config.Settings, req pr
 		return preview.Report{}, err
 	}
 	defer client.Close()
-	job := preview.Preview{
-		Topics: settings.Options.Topics, Group: settings.Options.Group, Kafka: client,
-		Codec: codec, Raw: settings.Format.Format == formats.Raw, Now: p.Runtime.Now(),
-	}
-	if settings.Options.StartGroup != "" {
-		job.Group = settings.Options.StartGroup
-	}
+	job := p.previewer(settings, client, codec)
 	refusal := func() error { return nil }
 	if settings.ClickHouse.DSN != "" {
 		db, err := clickhouse.Open(settings.ClickHouse, settings.Options.Pipeline, p.Log)
@@ -35,9 +31,17 @@ func (p *Process) Preview(ctx context.Context, settings *config.Settings, req pr
 			return preview.Report{}, err
 		}
 		defer db.Close()
+		db.Follow(job, settings.Options.Start)
 		job.Server, refusal = db.Preview(), db.Refusal
 	}
 	report, err := Patiently(ctx, func() (preview.Report, error) { return job.Run(ctx, req) })
 	report.Refusal = refusal()
 	return report, err
+}
+
+func (p *Process) previewer(settings *config.Settings, client preview.Kafka, codec *coerce.Codec) *preview.Preview {
+	return &preview.Preview{
+		Topics: settings.Options.Topics, Group: cmp.Or(settings.Options.StartGroup, settings.Options.Group), Kafka: client,
+		Codec: codec, Raw: settings.Format.Format == formats.Raw, Now: p.Runtime.Now(),
+	}
 }

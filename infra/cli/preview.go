@@ -51,7 +51,7 @@ if a worker would refuse the table or the transform for more than its window.`,
 	flags.StringVar(&f.from, "from", "", "start at earliest, a `TIME` or committed, or take the latest messages (default: as SLUICE_START)")
 	flags.Int32Var(&f.partition, "partition", 0, "read only this partition")
 	flags.Int64Var(&f.offset, "offset", 0, "start at this offset")
-	flags.IntVar(&f.request.Sample, "sample", 1000, "the number of messages to read")
+	flags.IntVar(&f.request.Sample, "sample", preview.DefaultSample, "the number of messages to read")
 	flags.IntVar(&f.request.Show, "show", 5, "the number of messages to show, and of further rejects")
 	flags.BoolVar(&f.request.Propose, "propose", false, "propose a table even if it exists")
 	flags.BoolVar(&f.sql, "sql", false, "write only the proposed CREATE TABLE")

@@ -31,6 +31,7 @@ type Config struct {
 	Settings map[string]string `prefix:"CLICKHOUSE_SETTING_" desc:"Any ClickHouse setting for the inserts, such as SLUICE_CLICKHOUSE_SETTING_WORKLOAD. One that would break the promise is refused."`
 
 	Table        string `envconfig:"TABLE" needed:"true" desc:"The table to load: table or db.table. Its columns are the schema."`
+	CreateTable  bool   `envconfig:"CREATE_TABLE" default:"false" desc:"Create TABLE where it is missing, as sluice preview --sql would. One that exists is never changed."`
 	InputColumns string `envconfig:"INPUT_COLUMNS" desc:"A message's structure for TRANSFORM, such as 'id UInt64, tags Array(String), _offset Int64'. By default it is the table's."`
 	Transform    string `envconfig:"TRANSFORM" desc:"A SELECT … FROM input, which ClickHouse runs on each batch. Its columns match the table's by name."`
 
@@ -82,6 +83,7 @@ func (c Config) Validate() error {
 	check(named || c.Table == "", "SLUICE_TABLE is %q, but must be table or db.table; put a name that holds a dot in backquotes", c.Table)
 	_, err := parseShards(c.Shards, false)
 	errs = append(errs, err, settings.Check("SLUICE_CLICKHOUSE_SETTING_", c.Settings), checkTransform(c.transformSQL()))
+	check(!c.CreateTable || c.Transform+c.InputColumns == "", "SLUICE_CREATE_TABLE makes a table for the messages as they are, and SLUICE_TRANSFORM changes them: create the table yourself")
 	check(c.Cluster == "" || c.Shards == "", "SLUICE_CLUSTER and SLUICE_SHARDS are both set: keep one")
 	check(c.TLSKey == "" || c.TLSCert != "", "SLUICE_CLICKHOUSE_TLS_KEY is set, so SLUICE_CLICKHOUSE_TLS_CERT must name its certificate")
 	check(c.Timeout == 0 || c.Timeout >= time.Second, "SLUICE_CLICKHOUSE_TIMEOUT is %s, but must be at least 1s", c.Timeout)

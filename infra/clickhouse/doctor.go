@@ -14,9 +14,22 @@ import (
 )
 
 // Doctor checks all that the promise rests on, at every replica of every shard.
-// With fix it widens windows and creates sluice's own tables; it changes nothing
-// else. It fails only when it cannot look at all.
+// With fix it widens windows, and creates sluice's own tables and one that
+// CREATE_TABLE asks for; it changes nothing else.
+// It fails only when it cannot look at all.
 func (db *DB) Doctor(ctx context.Context, fix bool) ([]Finding, error) {
+	findings, err := db.examine(ctx, fix)
+	if !db.target.creates(err) {
+		return findings, err
+	}
+	missing, err := db.target.examineMissing(ctx, fix)
+	if err == nil && missing.Level == Fixed {
+		findings, err = db.examine(ctx, fix)
+	}
+	return append([]Finding{missing}, findings...), err
+}
+
+func (db *DB) examine(ctx context.Context, fix bool) ([]Finding, error) {
 	l, err := db.target.readLayout(ctx)
 	if err != nil {
 		return nil, err
@@ -33,9 +46,11 @@ func (db *DB) Doctor(ctx context.Context, fix bool) ([]Finding, error) {
 	v, err := db.target.surveyOf(ctx, l)
 	if err == nil {
 		findings = append(findings, v.checkColumns()...)
-		err = db.target.examineRouting(whole, v)
+		err = db.target.examineRouting(ctx, whole, v)
 	}
-	if err != nil && refusal(findings) == nil {
+	if fault.IsAway(err) && v != nil && db.target.awaitsSample(v) {
+		whole.add("keys", Warning, "", "the messages' keys could not be read: %v", err)
+	} else if err != nil && refusal(findings) == nil {
 		whole.add("routing", Unsafe, "", "%v", err)
 	}
 	state, err := db.examineState(ctx, v, fix)
@@ -150,13 +165,17 @@ func (sh *shape) checkEvidence(r *report) {
 	}
 }
 
-func (t *target) examineRouting(r *report, v *survey) error {
+func (t *target) examineRouting(ctx context.Context, r *report, v *survey) error {
 	described, err := t.describe(v)
-	if err != nil || len(v.shards) == 1 {
+	if err != nil {
+		return err
+	}
+	keys, err := t.checkKeys(ctx, v, described)
+	if r.findings = append(r.findings, keys...); err != nil || len(v.shards) == 1 {
 		return err
 	}
 	rule := described.Routing
-	r.add("routing", OK, "", "rows go to %d shards by %s", len(rule.Shards), strings.TrimSpace(string(rule.Rule)+" "+rule.Key))
+	r.pass("routing", "rows go to %d shards by %s", len(rule.Shards), strings.TrimSpace(string(rule.Rule)+" "+rule.Key))
 	return nil
 }
 

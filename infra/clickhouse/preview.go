@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/ClickHouse/ch-go/proto"
 
@@ -98,28 +97,4 @@ func (v previewer) compute(ctx context.Context, s *conn.Session, st *statement) 
 		return err
 	})
 	return rows, err
-}
-
-// CreateTable spells a proposal, as the configured table if there is one.
-func CreateTable(cfg Config, proposal *preview.Proposal) string {
-	name := Ident(proposal.Name)
-	if cfg.Table != "" {
-		name = cfg.target().SQL()
-	}
-	lines := make([]string, len(proposal.Columns))
-	for i, c := range proposal.Columns {
-		lines[i] = "    " + Ident(c.Name) + " " + c.Type
-	}
-	engine, keys := "MergeTree", "ORDER BY ("+quote.List(proposal.Position, Ident)+")"
-	if proposal.Key != nil {
-		engine, keys = "ReplacingMergeTree(`_version`, `_deleted`)", "ORDER BY ("+quote.List(proposal.Key, Ident)+")"
-	} else if proposal.Time != "" {
-		keys = fmt.Sprintf("PARTITION BY toYYYYMM(%s)\nORDER BY %[1]s", Ident(proposal.Time))
-	}
-	note := ""
-	if proposal.Wrapped {
-		note = "-- These fields look like an envelope. For the rows inside it, set SLUICE_ENVELOPE to debezium or connect.\n"
-	}
-	return fmt.Sprintf("%sCREATE TABLE %s\n(\n%s\n)\nENGINE = %s\n%s\nSETTINGS non_replicated_deduplication_window = %d;",
-		note, name, strings.Join(lines, ",\n"), engine, keys, mendBlocks)
 }

@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -24,6 +25,7 @@ type target struct {
 	entry conn.Replicas
 	// latest is the last survey that succeeded.
 	latest atomic.Pointer[survey]
+	source source
 
 	// replicaNames holds, by group and address, the name of the replica that last answered there.
 	replicaNames sync.Map
@@ -36,10 +38,12 @@ type target struct {
 type survey struct {
 	*layout
 	readings []*reading
+	// firstRules says that the first release began the pipeline.
+	firstRules bool
 }
 
 func (v *survey) version() uint64 {
-	texts := []string{v.cluster, v.key, fmt.Sprint(v.weights)}
+	texts := []string{v.cluster, v.key, fmt.Sprint(v.weights, v.firstRules)}
 	for _, r := range v.readings {
 		texts = append(texts, r.version())
 		for _, f := range r.elsewhere {
@@ -81,6 +85,9 @@ func (t *target) surveyOf(ctx context.Context, l *layout) (*survey, error) {
 				"In SLUICE_SHARDS, commas part replicas and semicolons part shards", v.readings[j].address, r.address, r.root.name)
 		}
 	}
+	if v.firstRules, err = t.readFirstRules(ctx); err != nil {
+		return nil, err
+	}
 	t.latest.Store(v)
 	return v, nil
 }
@@ -100,6 +107,12 @@ func (t *target) Probe(ctx context.Context) (handler.Probe, error) {
 			return handler.Probe{}, err
 		}
 	}
+	// The first batch of a topic that was empty at the start must not go unchecked.
+	if t.awaitsSample(v) {
+		if _, err := t.Describe(ctx); err != nil {
+			return handler.Probe{}, err
+		}
+	}
 	probe := handler.Probe{Version: v.version(), Gauges: make([]offsets.Gauge, len(v.readings))}
 	for i, r := range v.readings {
 		probe.Gauges[i] = r.gauge
@@ -109,22 +122,32 @@ func (t *target) Probe(ctx context.Context) (handler.Probe, error) {
 
 func (t *target) Describe(ctx context.Context) (*handler.Table, error) {
 	v, err := t.survey(ctx)
+	if t.creates(err) {
+		if err = t.createTable(ctx); err == nil {
+			v, err = t.survey(ctx)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
 	findings, err := t.check(ctx, v)
+	if err = cmp.Or(err, refusal(findings)); err != nil {
+		return nil, err
+	}
+	described, err := t.describe(v)
 	if err != nil {
 		return nil, err
 	}
-	if err := refusal(findings); err != nil {
+	keys, err := t.checkKeys(ctx, v, described)
+	if err = cmp.Or(err, refusal(keys)); err != nil {
 		return nil, err
 	}
-	for _, f := range findings {
+	for _, f := range append(findings, keys...) {
 		if f.Level == Warning {
 			t.log.Warn(f.Message, "check", f.Check, "server", f.Server)
 		}
 	}
-	return t.describe(v)
+	return described, nil
 }
 
 // Inspect is Target.Describe without its checks, for commands that write no rows.
@@ -162,6 +185,7 @@ func (t *target) describe(v *survey) (*handler.Table, error) {
 	if out.Columns, err = v.columns(); err != nil {
 		return nil, err
 	}
+	t.assignRoles(v, out.Columns)
 	if out.Routing, err = t.routing(v, out); err != nil {
 		return nil, &handler.ConfigError{Err: err}
 	}
@@ -206,9 +230,16 @@ next:
 }
 
 func (t *target) routing(v *survey, described *handler.Table) (shard.Routing, error) {
+	if v.distributed {
+		return t.cfg.Distributed(t.shardTarget(v, described), v.key)
+	}
+	return t.cfg.Routing(t.shardTarget(v, described))
+}
+
+func (t *target) shardTarget(v *survey, described *handler.Table) shard.Target {
 	to := shard.Target{
 		Name: described.Name, Weights: v.weights, Columns: described.Columns, Computed: map[string]string{},
-		Transformed: described.Transformed, BatchRows: t.cfg.BatchRows,
+		Transformed: described.Transformed, BatchRows: t.cfg.BatchRows, SortingKey: v.readings[0].bareKey(), FirstRules: v.firstRules,
 	}
 	for _, r := range v.readings {
 		to.Shards = append(to.Shards, r.id)
@@ -218,10 +249,7 @@ func (t *target) routing(v *survey, described *handler.Table) (shard.Routing, er
 			to.Computed[c.name] = c.kind
 		}
 	}
-	if v.distributed {
-		return t.cfg.Distributed(to, v.key)
-	}
-	return t.cfg.Routing(to)
+	return to
 }
 
 func (t *target) AddColumns(ctx context.Context, added []coerce.Column) error {
@@ -234,7 +262,7 @@ func (t *target) AddColumns(ctx context.Context, added []coerce.Column) error {
 	}
 	alter := func(s *conn.Session, name quote.Table) error {
 		err := s.Exec(ctx, conn.Query{SQL: "ALTER TABLE " + name.SQL() + " " + quote.List(added, func(c coerce.Column) string {
-			return "ADD COLUMN IF NOT EXISTS " + Ident(c.Name) + " " + c.Type
+			return "ADD COLUMN IF NOT EXISTS " + declaration(c)
 		})})
 		if fault.Rejected(err) {
 			return fault.Misconfigured("adding columns to %s, which needs the grant ALTER ADD COLUMN: %w", name, err)

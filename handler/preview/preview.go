@@ -55,6 +55,8 @@ type Preview struct {
 	Codec *coerce.Codec
 	// Raw says that the format gives no fields.
 	Raw bool
+	// Envelope decides the proposal if it is OTLP.
+	Envelope coerce.Envelope
 	// Server is nil where no ClickHouse is named. Rows are then counted, not shown.
 	Server Server
 	Now    time.Time

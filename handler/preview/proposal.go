@@ -29,6 +29,8 @@ type Proposal struct {
 	ByTopic bool
 	// Wrapped says that the fields look like an envelope's, and not like a row's.
 	Wrapped bool
+	// OTLP is set for a table of OpenTelemetry's, which has keys and indexes of its own.
+	OTLP coerce.Envelope
 }
 
 // SortingKey is nil unless the table keeps each key's last row.
@@ -52,6 +54,9 @@ const DefaultSample = 1000
 // Proposal is the table for the messages from a start on, or for the last ones if there
 // are none there yet.
 func (p *Preview) Proposal(ctx context.Context, start handler.Point) (*Proposal, error) {
+	if p.Envelope.IsOTLP() {
+		return otlpProposal(p.Envelope), nil
+	}
 	records, err := p.sample(ctx, Request{From: start, Sample: DefaultSample})
 	if err == nil && len(records) == 0 {
 		records, err = p.sample(ctx, Request{From: handler.Point{Kind: handler.Latest}, Sample: DefaultSample})
@@ -77,6 +82,9 @@ func (p *Preview) Latest(ctx context.Context) ([]coerce.Record, error) {
 
 // propose returns nil where the sample shows no field.
 func (p *Preview) propose(records []coerce.Record) (*Proposal, error) {
+	if p.Envelope.IsOTLP() {
+		return otlpProposal(p.Envelope), nil
+	}
 	columns, err := p.Codec.Propose(records)
 	if err != nil || len(records) == 0 || len(columns) == 0 && !p.Raw {
 		return nil, err
@@ -95,15 +103,7 @@ func (p *Preview) propose(records []coerce.Record) (*Proposal, error) {
 			return nil, err
 		}
 	}
-	// With these, a batch that is in doubt is settled by looking in the table.
-	proposal.Columns = slices.Concat(columns, []coerce.Column{
-		{Name: "_topic", Type: "LowCardinality(String)"},
-		{Name: "_partition", Type: "Int32"},
-		{Name: "_offset", Type: "Int64"},
-		{Name: "_row", Type: "UInt32"},
-		{Name: "_batch", Type: "UInt64"},
-		{Name: "_timestamp", Type: "DateTime64(3, 'UTC')"},
-	})
+	proposal.Columns = slices.Concat(columns, positionColumns())
 	for i := range proposal.Columns {
 		if c := &proposal.Columns[i]; p.Codec.Deletes() {
 			if c.Rules = coerce.CurrentRules; slices.Contains(proposal.SortingKey(), c.Name) {
@@ -112,6 +112,18 @@ func (p *Preview) propose(records []coerce.Record) (*Proposal, error) {
 		}
 	}
 	return proposal, nil
+}
+
+// positionColumns let a batch that is in doubt be settled by looking in the table.
+func positionColumns() []coerce.Column {
+	return []coerce.Column{
+		{Name: "_topic", Type: "LowCardinality(String)"},
+		{Name: "_partition", Type: "Int32"},
+		{Name: "_offset", Type: "Int64"},
+		{Name: "_row", Type: "UInt32"},
+		{Name: "_batch", Type: "UInt64"},
+		{Name: "_timestamp", Type: "DateTime64(3, 'UTC')"},
+	}
 }
 
 // keyBy makes a proposal one for a stream of changes, and returns its columns.

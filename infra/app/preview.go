@@ -42,6 +42,6 @@ func (p *Process) Preview(ctx context.Context, settings *config.Settings, req pr
 func (p *Process) previewer(settings *config.Settings, client preview.Kafka, codec *coerce.Codec) *preview.Preview {
 	return &preview.Preview{
 		Topics: settings.Options.Topics, Group: cmp.Or(settings.Options.StartGroup, settings.Options.Group), Kafka: client,
-		Codec: codec, Raw: settings.Format.Format == formats.Raw, Now: p.Runtime.Now(),
+		Codec: codec, Raw: settings.Format.Format == formats.Raw, Envelope: settings.Values.Envelope, Now: p.Runtime.Now(),
 	}
 }

@@ -20,15 +20,19 @@ import (
 
 // CreateTable spells a proposal, as the configured table if there is one.
 func CreateTable(cfg Config, proposal *preview.Proposal) string {
-	name := Ident(proposal.Name)
+	name := quote.Table{Name: proposal.Name}
 	if cfg.Table != "" {
-		name = cfg.target().SQL()
+		name = cfg.target()
 	}
 	note := ""
 	if proposal.Wrapped {
 		note = "-- These fields look like an envelope. For the rows inside it, set SLUICE_ENVELOPE to debezium or connect.\n"
 	}
-	return note + "CREATE TABLE " + name + "\n" + proposed(proposal, false).sql(nil) + ";"
+	sql := note + "CREATE TABLE " + tableOrBare(name) + "\n" + proposed(proposal, false).sql(nil) + ";"
+	if proposal.OTLP == coerce.OTLPTraces {
+		sql += traceLookup(name)
+	}
+	return sql
 }
 
 // design is a MergeTree table, less its name and its place in Keeper.
@@ -53,6 +57,9 @@ func (d design) sql(keeper []string) string {
 
 // proposed takes whether the table will share its tokens with replicas.
 func proposed(p *preview.Proposal, shared bool) design {
+	if p.OTLP.IsOTLP() {
+		return otlpDesign(p, shared)
+	}
 	lines := make([]string, len(p.Columns))
 	for i, c := range p.Columns {
 		lines[i] = "    " + declaration(c)

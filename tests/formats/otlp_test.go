@@ -71,3 +71,44 @@ func TestASpanThatEndsBeforeItStartsIsABadValue(t *testing.T) {
 	require.Equal(t, 2, refused.Code)
 	require.Contains(t, refused.Stderr, "needs json or protobuf")
 }
+
+// proposedForOTLP makes the tables that preview proposes for an empty topic, and loads a signal into them.
+func proposedForOTLP(t *testing.T, signal string) pipeline {
+	t.Helper()
+	p := newPipeline(t, "", testbed.Settings{"ENVELOPE": "otlp-" + signal, "FORMAT": "protobuf"})
+	p.db.Exec(t, strings.Split(strings.TrimSuffix(p.run(t, "preview", "--sql").Stdout, ";\n"), ";")...)
+	p.topic.Send(t, otlpFile(t, signal+".protobuf"))
+	p.run(t)
+	p.requireExported(t, signal+".map.rows", "events ORDER BY Timestamp")
+	p.run(t, "audit")
+	return p
+}
+
+// The queries are model-written, after the columns that Grafana's plugin and HyperDX are set to use.
+func TestTheProposedLogsTableAnswersASearch(t *testing.T) {
+	t.Parallel()
+	require.Equal(t, []string{"ERROR|billing-0|db"}, proposedForOTLP(t, "logs").rows(t, `
+		SELECT SeverityText, ResourceAttributes['k8s.pod.name'], ScopeName FROM events
+		WHERE TimestampTime BETWEEN toDateTime(1935817689) AND toDateTime(1935817690)
+		AND hasToken(lower(Body), 'billing') AND LogAttributes['in'] = 'db' ORDER BY TimestampTime DESC, Timestamp DESC`))
+}
+
+func TestTheProposedTracesTablesFindATrace(t *testing.T) {
+	t.Parallel()
+	p := proposedForOTLP(t, "traces")
+	p.requireExported(t, "traces.lookup.rows", "events_trace_id_ts ORDER BY TraceId")
+	require.Equal(t, []string{"billing|GET /2|Server|2|['retry 0','retry 1']", "billing|GET /5|Consumer|6|['retry 0','retry 1']"}, p.rows(t, `
+		WITH 'fe000000000000000000000000000062' AS id
+		SELECT ServiceName, SpanName, SpanKind, round(Duration / 1e6), Events.Name FROM events
+		WHERE TraceId = id AND StatusCode = 'Error'
+		AND Timestamp >= (SELECT min(Start) FROM events_trace_id_ts WHERE TraceId = id)
+		AND Timestamp <= (SELECT max(End) + 1 FROM events_trace_id_ts WHERE TraceId = id) ORDER BY Timestamp`))
+}
+
+func TestCreateTableMakesTheExportersTable(t *testing.T) {
+	t.Parallel()
+	p := newPipeline(t, "", testbed.Settings{"ENVELOPE": "otlp-logs", "CREATE_TABLE": "true"})
+	p.topic.Send(t, otlpFile(t, "logs.json"))
+	p.run(t)
+	p.requireExported(t, "logs.map.rows", "events ORDER BY Timestamp")
+}

@@ -13,7 +13,7 @@ import (
 )
 
 // askAgainAfter is how long a question waits before it is also put by a new client.
-const askAgainAfter = 3 * time.Second
+const askAgainAfter = 2 * time.Second
 
 // admin is the instance that asks questions. It is made from a producer, because
 // a bare admin client reports no failure to connect. It never produces.

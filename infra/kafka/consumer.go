@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"sluice/handler"
+	"sluice/infra/kafka/internal/native"
 	"sluice/offsets"
 )
 
@@ -19,6 +21,10 @@ type consumer struct {
 	health  *health
 	member  *member
 	fetcher *fetcher
+	// source is the fetcher's, for the member's goroutine to wake.
+	source atomic.Pointer[native.Source]
+	// adaptAt is when to look again whether the fetcher suits its partitions.
+	adaptAt time.Time
 	// woken holds a value when the member may have something to collect.
 	woken chan struct{}
 	// owned is what the last rebalance that Poll reported left, sorted.
@@ -36,11 +42,12 @@ func (c *Client) Join(group string, topics []string) (handler.Consumer, error) {
 	c.mu.Lock()
 	c.group = group
 	c.mu.Unlock()
-	f, err := c.newFetcher(group)
+	f, err := c.newFetcher(roleFetcher, group)
 	if err != nil {
 		return nil, err
 	}
 	out := &consumer{health: c.health, fetcher: f, woken: make(chan struct{}, 1)}
+	out.source.Store(f.source)
 	if out.member, err = c.newMember(group, topics, out.wake); err != nil {
 		return nil, errors.Join(err, f.close())
 	}
@@ -52,7 +59,23 @@ func (c *consumer) wake() {
 	case c.woken <- struct{}{}:
 	default:
 	}
-	c.fetcher.source.Wake()
+	c.source.Load().Wake()
+}
+
+// adapt replaces the fetcher when another role is due.
+func (c *consumer) adapt() error {
+	old := c.fetcher
+	if time.Now().Before(c.adaptAt) || old.used < len(old.taken.Records) || old.in.client.chosen["fetch.wait.max.ms"] != "" {
+		return nil
+	}
+	c.adaptAt = time.Now().Add(serveInterval)
+	if old.due() == old.in.role {
+		return nil
+	}
+	var err error
+	c.fetcher, err = old.become(old.due())
+	c.source.Store(c.fetcher.source)
+	return err
 }
 
 // Poll implements handler.Consumer. A limit of no bytes is no bound on bytes.
@@ -71,6 +94,9 @@ func (c *consumer) Poll(limit handler.Limit) (handler.Polled, error) {
 		}
 		if err == nil {
 			err = c.health.news(&c.seen)
+		}
+		if err == nil {
+			err = c.adapt()
 		}
 		if err != nil {
 			return polled, err

@@ -471,3 +471,36 @@ func TestManyHeadersComeInSmallPollsAndTooManyAreMarkedAsLost(t *testing.T) {
 		}
 	}
 }
+
+// So does a broker before Kafka 3.8 whose tiered storage takes a second.
+func TestABrokerThatGivesNothingWithinAShortWaitIsGivenLonger(t *testing.T) {
+	t.Parallel()
+	k := testbed.StartFakeKafka(t)
+	topic := k.Topic(t, 1)
+	topic.Send(t, "old")
+	var wait atomic.Int32
+	k.Fake().ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
+		k.Fake().KeepControl()
+		request := r.(*kmsg.FetchRequest)
+		wait.Store(request.MaxWaitMillis)
+		if request.MaxWaitMillis >= 1000 || request.Topics[0].Partitions[0].FetchOffset > 0 {
+			request.MaxWaitMillis = 100
+			return nil, nil, false
+		}
+		k.Fake().SleepControl(func() { time.Sleep(time.Duration(request.MaxWaitMillis) * time.Millisecond) })
+		return r.ResponseKind(), nil, true
+	})
+	c := open(t, at(k))
+	key, read := keysOf(topic)[0], make(chan error, 1)
+	go func() {
+		read <- c.Read(t.Context(), []offsets.Range{{Key: key, Interval: offsets.Interval{End: 1}}}, func([]coerce.Record) error { return nil })
+	}()
+	w := alone(t, c, topic)
+	w.fetch(0, key)
+	w.reach(key, 1)
+	require.NoError(t, <-read)
+	w.until("the short wait again", func() bool { return wait.Load() == 250 })
+	topic.Send(t, "new")
+	w.reach(key, 2)
+	require.Equal(t, []string{"old", "new"}, valuesOf(w.records[key]))
+}

@@ -52,6 +52,9 @@ func (c *Client) Heads(ctx context.Context, keys []offsets.Key) (map[offsets.Key
 // answer is believed only when it has come from so many new connections.
 const staleRetries = 8
 
+// briefClose is how long an answer waits for its fetcher to close, which a frozen broker can hold up.
+const briefClose = 200 * time.Millisecond
+
 var errUnknownEpoch = errors.New("the leader is older than the epoch")
 
 // EpochEnds implements handler.Epochs.
@@ -78,11 +81,11 @@ func (c *Client) EpochEnds(ctx context.Context, epochs map[offsets.Key]int32) (e
 // each partition seeks past every offset, and the refusal holds the answer. A broker
 // that lacks the request refuses the fetch instead.
 func (c *Client) askEpochs(ctx context.Context, epochs map[offsets.Key]int32) (map[offsets.Key]offsets.Mark, error) {
-	f, err := c.newLoneFetcher()
+	f, err := c.newLoneFetcher(roleFetcher)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = within(closeTimeout, f.close) }() // The answers stand, however it ends.
+	defer func() { _ = within(briefClose, f.close) }() // The answers stand, however it ends.
 	var idle, beyond []rd.TopicPartition
 	for key, epoch := range epochs {
 		f.source.Attach(key)

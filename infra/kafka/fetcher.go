@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -22,6 +23,9 @@ type fetcher struct {
 	// met holds every partition that has been read.
 	met map[offsets.Key]bool
 
+	// dry sums the time that polls have waited in vain.
+	dry time.Duration
+
 	// taken is the source's last delivery, of which used have been dealt with.
 	taken native.Delivery
 	used  int
@@ -35,12 +39,15 @@ type cursor struct {
 	handler.Position
 	// suspect says that librdkafka has reported the position gone once.
 	suspect bool
+	// fedAt is the fetcher's dry at the last delivery, and atEnd says that this was the log's end.
+	fedAt time.Duration
+	atEnd bool
 }
 
 // newFetcher starts to connect. The driver insists on a group, whose coordinator
 // it looks up; the fetcher never joins it.
-func (c *Client) newFetcher(group string) (*fetcher, error) {
-	in, consumer, err := newInstance(c, roleFetcher, group, rd.NewConsumer)
+func (c *Client) newFetcher(r role, group string) (*fetcher, error) {
+	in, consumer, err := newInstance(c, r, group, rd.NewConsumer)
 	if err != nil {
 		return nil, err
 	}
@@ -52,11 +59,11 @@ func (c *Client) newFetcher(group string) (*fetcher, error) {
 
 // newLoneFetcher makes a fetcher for one call. It names the group that this client
 // has joined, which the ACLs allow.
-func (c *Client) newLoneFetcher() (*fetcher, error) {
+func (c *Client) newLoneFetcher(r role) (*fetcher, error) {
 	c.mu.Lock()
 	group := c.group
 	c.mu.Unlock()
-	return c.newFetcher(group)
+	return c.newFetcher(r, group)
 }
 
 // start reads partitions from new positions.
@@ -67,7 +74,7 @@ func (f *fetcher) start(from []handler.Position) error {
 		if p.Offset < 0 {
 			return fmt.Errorf("%s: cannot read from offset %d", p.Key, p.Offset)
 		}
-		cursors[p.Key] = &cursor{Position: p}
+		cursors[p.Key] = &cursor{Position: p, fedAt: f.dry}
 	}
 	if len(cursors) == 0 {
 		return nil
@@ -158,6 +165,38 @@ func (f *fetcher) stop(keys []offsets.Key) error {
 		return fmt.Errorf("ceasing to fetch: %w", err)
 	}
 	return nil
+}
+
+// starvedAfter is how long a partition may give nothing, short of its end, before its
+// broker is given longer.
+const starvedAfter = 10 * time.Second
+
+// due returns the role that suits the fetcher's partitions. Before Kafka 3.8, a read from
+// tiered storage is given up when the fetch's wait ends, so a short wait can starve it. A
+// long one holds up each new position, so it lasts only until all are caught up.
+func (f *fetcher) due() role {
+	due := roleFetcher
+	for _, c := range f.cursors {
+		if !c.atEnd && (f.in.role == roleSlowFetcher || f.dry-c.fedAt >= starvedAfter) {
+			due = roleSlowFetcher
+		}
+	}
+	return due
+}
+
+// become returns the fetcher to go on with, also after an error. It is a new one, since
+// librdkafka's properties are fixed.
+func (f *fetcher) become(r role) (*fetcher, error) {
+	next, err := f.in.client.newLoneFetcher(r)
+	if err != nil {
+		return f, err
+	}
+	var from []handler.Position
+	for _, c := range f.cursors {
+		from = append(from, c.Position)
+	}
+	_ = within(closeTimeout, f.close) // Its positions are all that is needed of it.
+	return next, next.start(from)
 }
 
 // close frees the fetcher, and with it every record that it has delivered.

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"fmt"
+	"time"
 
 	rd "github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -16,7 +17,11 @@ import (
 func (f *fetcher) poll(limit handler.Limit) ([]handler.Run, []handler.GoneError, error) {
 	f.runs, f.gone = f.runs[:0], f.gone[:0]
 	if f.used == len(f.taken.Records) {
+		began := time.Now()
 		f.source.Take(&f.taken, limit.Wait)
+		if len(f.taken.Records) == 0 {
+			f.dry += time.Since(began)
+		}
 		f.used = 0
 	}
 	for f.used < len(f.taken.Records) && limit.Records > 0 && limit.Bytes > 0 {
@@ -55,7 +60,7 @@ func (f *fetcher) run(c *cursor, limit *handler.Limit) {
 		limit.Records--
 		limit.Bytes -= r.Size()
 	}
-	c.Epoch, c.suspect = notes[f.used-1].Epoch, false
+	c.Epoch, c.suspect, c.fedAt, c.atEnd = notes[f.used-1].Epoch, false, f.dry, false
 	f.runs = append(f.runs, handler.Run{Position: c.Position, Records: records[first:f.used:f.used]})
 }
 
@@ -69,7 +74,7 @@ func (f *fetcher) end(c *cursor, offset int64) {
 			c.Epoch = epochOf(at[0].LeaderEpoch)
 		}
 	}
-	c.suspect = false
+	c.suspect, c.atEnd = false, true
 	f.runs = append(f.runs, handler.Run{Position: c.Position})
 }
 

@@ -22,6 +22,8 @@ const (
 	roleAdmin   role = "admin"
 	roleMember  role = "member"
 	roleFetcher role = "fetcher"
+	// roleSlowFetcher lets a broker take seconds over a reply.
+	roleSlowFetcher role = "slow fetcher"
 )
 
 // pinned returns the value that the promise needs of a property, and the reason.
@@ -141,10 +143,15 @@ func defaults(r role, prefetchBytes int, chosen properties) properties {
 		// librdkafka would derive it from the time between refreshes.
 		"metadata.max.age.ms": "30000",
 	})
-	if r == roleFetcher {
+	if r != roleMember {
 		maps.Copy(p, fetchDefaults(prefetchBytes, chosen))
+		if r == roleSlowFetcher {
+			p["fetch.wait.max.ms"], p["socket.timeout.ms"] = "5000", "30000"
+		}
 		return p
 	}
+	// A member asks one broker for its coordinator, and keeps to that one until it fails.
+	p["socket.timeout.ms"] = "6000"
 	if !chosen.brokerAssigns() {
 		session := min(8000, chosen.number("max.poll.interval.ms", 8000))
 		p["partition.assignment.strategy"] = "cooperative-sticky"
@@ -190,7 +197,7 @@ func concerns(r role, name string) bool {
 	case matchesAny(strings.HasPrefix, name, "group.", "session.", "heartbeat.", "partition.assignment.", "max.poll."):
 		return r == roleMember
 	case matchesAny(strings.HasPrefix, name, "fetch.", "queued.", "max.partition."):
-		return r == roleFetcher
+		return r == roleFetcher || r == roleSlowFetcher
 	}
 	return true
 }

@@ -42,7 +42,7 @@ func (c *Client) Read(ctx context.Context, ranges []offsets.Range, each func([]c
 		return nil
 	}
 	var err error
-	r.fetcher, err = c.newLoneFetcher()
+	r.fetcher, err = c.newLoneFetcher(roleFetcher)
 	if err != nil {
 		return err
 	}
@@ -139,6 +139,11 @@ func (r *reading) stalled(ctx context.Context) error {
 		if ends[key].End < r.left[key].End {
 			return &handler.GoneError{Key: key, Offset: max(ends[key].End, r.left[key].Start)}
 		}
+	}
+	if r.fetcher.in.role == roleFetcher {
+		r.movedAt = time.Now()
+		r.fetcher, err = r.fetcher.become(roleSlowFetcher)
+		return err
 	}
 	return r.client.health.silence("reading " + offsets.Range{Key: keys[0], Interval: r.left[keys[0]]}.String())
 }

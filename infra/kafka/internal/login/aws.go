@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-msk-iam-sasl-signer-go/signer"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 )
 
 // mskHost matches the name of an MSK broker, and captures its region.
@@ -24,17 +26,24 @@ func (s settings) awsRegion() string {
 	return cmp.Or(s.AWSRegion, named, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
 }
 
+// awsSession names a role's session, unless the user does. The name is part of the
+// principal, which a broker lets no connection change, and the SDK would draw a new one.
+const awsSession = "sluice"
+
 // awsIssuer signs tokens for MSK, which takes them through OAUTHBEARER.
 func (s settings) awsIssuer() issuer {
 	region, worked := s.awsRegion(), false
 	sign := func(ctx context.Context) (string, int64, error) {
-		switch {
-		case s.AWSRoleARN != "":
-			return signer.GenerateAuthTokenFromRoleWithExternalId(ctx, region, s.AWSRoleARN, "sluice", s.awsExternalID)
-		case s.awsProfile != "":
-			return signer.GenerateAuthTokenFromProfile(ctx, region, s.awsProfile)
+		if s.AWSRoleARN != "" {
+			return signer.GenerateAuthTokenFromRoleWithExternalId(ctx, region, s.AWSRoleARN, awsSession, s.awsExternalID)
 		}
-		return signer.GenerateAuthToken(ctx, region)
+		cfg, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithSharedConfigProfile(s.awsProfile),
+			config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.RoleSessionName = cmp.Or(o.RoleSessionName, awsSession) }),
+			config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) { o.RoleSessionName = cmp.Or(o.RoleSessionName, awsSession) }))
+		if err != nil {
+			return "", 0, err
+		}
+		return signer.GenerateAuthTokenFromCredentialsProvider(ctx, region, cfg.Credentials)
 	}
 	return func(ctx context.Context) (string, time.Time, error) {
 		token, expiresMs, err := sign(ctx)

@@ -128,7 +128,9 @@ func (m *member) gather(limit handler.Limit) (polled handler.Polled) {
 			delete(m.positions, key)
 		default:
 			to := min(l.end(), at+1+m.rand.Int64N(int64(limit.Records)))
-			run := handler.Run{Position: handler.Position{Key: key, Offset: to, Epoch: offsets.NoEpoch}, Records: l.between(at, to)}
+			epoch := l.records[at].epoch
+			to = min(to, l.epochEnd(epoch).End)
+			run := handler.Run{Position: handler.Position{Key: key, Offset: to, Epoch: epoch}, Records: l.between(at, to)}
 			polled.Runs, m.positions[key], limit.Records = append(polled.Runs, run), to, limit.Records-len(run.Records)
 		}
 	}

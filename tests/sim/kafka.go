@@ -20,6 +20,8 @@ type kafka struct {
 	*world
 	topicID   int
 	compacted bool
+	// mute says that the brokers cannot say where a leader epoch ends.
+	mute      bool
 	logs      []*partitionLog
 	groups    []*group
 	downUntil time.Duration
@@ -30,6 +32,8 @@ type partitionLog struct {
 	key     offsets.Key
 	first   int64
 	records []*record
+	// epoch is the leader's.
+	epoch int32
 }
 
 // record is an offset's content, with what must become of it.
@@ -37,6 +41,7 @@ type record struct {
 	kind   kind
 	schema schemaID
 	at     time.Time
+	epoch  int32
 	// removed says that compaction took it.
 	removed bool
 	fate
@@ -69,7 +74,10 @@ func (k *kafka) grow() {
 
 func (k *kafka) produce(partition int, what kind) {
 	l := k.logs[partition]
-	l.records = append(l.records, &record{kind: what, schema: k.registry.choose(), at: k.time()})
+	if l.end()%epochRecords == epochRecords-1 {
+		l.epoch++
+	}
+	l.records = append(l.records, &record{kind: what, epoch: l.epoch, schema: k.registry.choose(), at: k.time()})
 	for _, g := range k.groups {
 		for _, m := range g.members {
 			m.proc.stir()
@@ -144,7 +152,12 @@ func (k *kafka) Group(ctx context.Context, name string, _ []offsets.Key) (handle
 		return handler.Group{}, err
 	}
 	g := k.group(name)
-	return handler.Group{Members: make([]handler.Member, len(g.members)), Commits: maps.Clone(g.commits)}, nil
+	// A member that is dead is listed, with its partitions, until its session ends.
+	members := make([]handler.Member, len(g.members))
+	for i, m := range g.members {
+		members[i].Keys = m.offered
+	}
+	return handler.Group{Members: members, Commits: maps.Clone(g.commits)}, nil
 }
 
 // Commit implements handler.Kafka.

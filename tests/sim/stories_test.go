@@ -247,11 +247,12 @@ func TestARecreatedTopicIsLoadedFromItsStart(t *testing.T) {
 	require.Len(t, s.clickhouse.own.letters, 2, "the two records at offset 1 each keep their letter")
 }
 
-func TestATruncatedLogGoesOnAtItsFirstNewRecord(t *testing.T) {
+func TestWithoutEpochsATruncatedLogGoesOnAtItsFirstNewRecord(t *testing.T) {
 	s := newStory(t)
+	s.kafka.mute = true
 	s.send(0, "ggggg")
 	s.loadsAll()
-	s.kafka.logs[0].records = s.kafka.logs[0].records[:2]
+	s.kafka.logs[0].cut(2)
 	s.send(0, "g")
 	s.halts(offsets.HaltTruncated, "sluice resolve --adopt-topic")
 	s.send(0, "ggg")
@@ -261,8 +262,9 @@ func TestATruncatedLogGoesOnAtItsFirstNewRecord(t *testing.T) {
 	require.Equal(t, []int64{0, 1, 2, 2, 3, 3, 4, 4, 5}, s.offsetsInTable())
 }
 
-func TestOnlyACompactedTopicMayReplayShort(t *testing.T) {
+func TestWithoutEpochsOnlyACompactedTopicMayReplayShort(t *testing.T) {
 	s := newStory(t)
+	s.kafka.mute = true
 	s.send(0, "ggg")
 	s.dieAtInsert(false)
 	s.kafka.logs[0].records[1].removed = true

@@ -126,6 +126,18 @@ func (b *Broker) AwaitListed(t TB, other *Broker, want bool) {
 	})
 }
 
+// AwaitInSync waits until every replica of every partition has caught up.
+func (k *Kafka) AwaitInSync(t TB) {
+	t.Helper()
+	admin := k.Admin(t)
+	Eventually(t, "the replicas to catch up", func() bool {
+		topics, err := admin.ListTopicsWithInternal(context.Background())
+		behind := err != nil
+		topics.EachPartition(func(p kadm.PartitionDetail) { behind = behind || len(p.ISR) < len(p.Replicas) })
+		return !behind
+	})
+}
+
 // Via returns the cluster as it is reached through some of its brokers, for when the others do not answer.
 func (k *Kafka) Via(brokers ...*Broker) *Kafka {
 	var addrs []string

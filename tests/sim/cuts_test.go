@@ -1,0 +1,57 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"sluice/handler"
+	"sluice/offsets"
+)
+
+// The first leader's log is as long as what was loaded, and its next record is of a later epoch.
+func TestALeaderThatComesBackWithAsManyOtherRecordsIsACut(t *testing.T) {
+	s := newStory(t)
+	log := s.kafka.logs[0]
+	s.send(0, "gg")
+	s.loadsAll()
+	s.send(0, "ggg")
+	first := slices.Clone(log.records)
+	log.cut(2)
+	s.send(0, "ggg")
+	require.NoError(t, s.load())
+
+	log.records, log.epoch = first, log.epoch+1
+	s.send(0, "g")
+	s.halts(offsets.HaltTruncated, "parts from that one at offset 2,")
+	require.Equal(t, []int64{0, 1, 2, 3, 4}, s.offsetsInTable())
+	s.resolves(handler.AdoptTopic)
+	require.NoError(t, s.load())
+	require.Equal(t, []int64{0, 1, 2, 2, 3, 3, 4, 4, 5}, s.offsetsInTable())
+}
+
+func TestABatchThatSpansACutLoadsWhatSurvivedOnce(t *testing.T) {
+	for landed, want := range map[bool][]int64{false: {0, 1, 2, 3, 4}, true: {0, 1, 2, 2, 3, 3, 4}} {
+		t.Run(fmt.Sprint("landed=", landed), func(t *testing.T) {
+			s := newStory(t)
+			s.send(0, "gggg")
+			s.dieAtInsert(landed)
+			s.kafka.logs[0].cut(2)
+			s.send(0, "ggg")
+			s.resolves(handler.AdoptTopic)
+			require.NoError(t, s.load())
+			require.Equal(t, want, s.offsetsInTable())
+		})
+	}
+}
+
+func TestAWholeLogMayReplayShort(t *testing.T) {
+	s := newStory(t)
+	s.send(0, "ggg")
+	s.dieAtInsert(false)
+	s.kafka.logs[0].records[1].removed = true
+	require.NoError(t, s.load())
+	require.Equal(t, []int64{0, 2}, s.offsetsInTable())
+}

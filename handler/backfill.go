@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -171,8 +172,9 @@ func (b *backfill) create(ctx context.Context) (*offsets.State, error) {
 	}
 	from, to, first := map[offsets.Key]offsets.Start{}, map[offsets.Key]offsets.Start{}, map[offsets.Key]offsets.Start{}
 	end := b.req.To
-	if end.Kind == "" {
-		end.Kind = Latest
+	if end.Kind == "" || end.Kind == Latest {
+		// The end of the log, which an open transaction does not hold back.
+		end = Point{Kind: AtTime, at: time.UnixMilli(math.MaxInt64 >> 16)}
 	}
 	for _, step := range []struct {
 		point Point
@@ -181,6 +183,13 @@ func (b *backfill) create(ctx context.Context) (*offsets.State, error) {
 		if err := b.topics.locate(ctx, step.point, keys, step.found); err != nil {
 			return nil, err
 		}
+	}
+	stable, err := b.topics.bounds(ctx, keys)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(keys, func(k offsets.Key) bool { return stable[k].End < to[k].Offset }); i >= 0 {
+		b.Log.Warn("a transaction is open within the range, so the backfill ends only after it", "partition", keys[i].String(), "offset", stable[keys[i]].End)
 	}
 	var generation uint64
 	known := len(b.state().Partitions)

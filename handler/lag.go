@@ -23,6 +23,9 @@ type lagMeter struct {
 	ends, answer map[offsets.Key]offsets.Interval
 	// total is the sum over the owned partitions, in offsets.
 	total int64
+	// These two belong to the question that is under way.
+	startGroupAt    time.Time
+	startGroupAhead int64
 }
 
 // follow takes the latest state and assignment, and reports whether either is new.
@@ -47,10 +50,11 @@ func (m *lagMeter) tick(ctx context.Context) {
 		m.asking = nil
 		m.report()
 	}
-	now, keys := m.Runtime.Now(), m.owned
+	now, keys, state := m.Runtime.Now(), m.owned, m.state
 	if m.asking == nil && len(keys) > 0 && m.lane == offsets.Live && !now.Before(m.askAt) {
 		m.askAt = now.Add(lagEvery)
 		m.asking = m.runAside(ctx, func(ctx context.Context) (err error) {
+			m.watchStartGroup(ctx, state)
 			m.answer, err = m.Kafka.Bounds(ctx, keys)
 			return err
 		})

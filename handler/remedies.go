@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -25,7 +26,24 @@ func (r *resolver) skipGap(name string) treatment {
 	}
 }
 
-func (r *resolver) acceptChange(state *offsets.State) (Change, error) {
+// acceptChange holds another cluster against the state before it takes it.
+func (r *resolver) acceptChange(ctx context.Context) (treatment, error) {
+	before := r.state()
+	if !moves(before, r.cluster) {
+		return r.reconfigure, nil
+	}
+	if len(before.Pending) > 0 {
+		return nil, atRest(before)
+	}
+	return func(state *offsets.State) (Change, error) {
+		if err := stoodStill(before, state); err != nil && moves(state, r.cluster) {
+			return Change{}, err
+		}
+		return r.reconfigure(state)
+	}, r.checkSameOffsets(ctx)
+}
+
+func (r *resolver) reconfigure(state *offsets.State) (Change, error) {
 	found := r.startup.differences(state, r.cluster, true)
 	if len(found) == 0 {
 		return Change{}, errResolved
@@ -34,8 +52,8 @@ func (r *resolver) acceptChange(state *offsets.State) (Change, error) {
 		return Change{}, fmt.Errorf("%s is pending, so nothing was changed. Finish it with the old settings: sluice pause, then sluice resume", &state.Pending[0])
 	}
 	change := Change{Summary: fmt.Sprintf("The pipeline takes these settings, though %s. Its offsets stay as they are.", strings.Join(found, "; "))}
-	if state.Source.Cluster != r.cluster.ID {
-		change.Summary += " Unless the new cluster has the same offsets, follow this with: sluice reset"
+	if moves(state, r.cluster) {
+		change.Summary += " The new cluster holds the same records there."
 	}
 	state.Reconfigure(r.startup.source(r.cluster), r.Options.Topics, r.startup.subscribes, r.cluster.topicID)
 	// Workers with the old settings must not plan again, and are refused when they restart.

@@ -11,24 +11,39 @@ import (
 	"sluice/offsets"
 )
 
-// ResetRequest says where the live lane goes: all of it to a point, or single
-// partitions to offsets.
+// ResetRequest says where the live lane goes: all of it to a point or to a group's
+// commits, or single partitions to offsets. In another cluster than the state's, it moves there.
 type ResetRequest struct {
 	To      Point
 	Offsets map[offsets.Key]int64
+	// Group, in place of both, names a group whose commits the lane takes.
+	Group string
 }
 
 // Reset moves the live lane. It is safe while workers run.
 func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm) (Change, error) {
 	r := &reset{command: p.newCommand(), req: req}
-	if err := r.prepare(ctx); err != nil {
+	if r.req.To.Kind == Committed || r.req.To.Kind == "" && len(r.req.Offsets) == 0 && r.req.Group == "" {
+		return Change{}, misconfigured("reset --to takes earliest, latest, a TIME, group:NAME, or topic/partition=offset")
+	}
+	cluster, err := r.startup.look(ctx)
+	if err != nil {
+		return Change{}, err
+	}
+	if err := r.startup.readExisting(ctx); err != nil {
+		return Change{}, err
+	}
+	if moves(r.state(), cluster) && r.state().Lane(offsets.Live) != nil {
+		return r.across(ctx, cluster, confirm)
+	}
+	if err := r.prepare(ctx, cluster); err != nil {
 		return Change{}, err
 	}
 	r.move(r.state().Clone(), 0)
 	if err := confirm(r.change); err != nil {
 		return r.change, err
 	}
-	err := r.act(ctx, "", &Change{Summary: "The pipeline was paused."}, (*offsets.State).BeginReset)
+	err = r.act(ctx, "", &Change{Summary: "The pipeline was paused."}, (*offsets.State).BeginReset)
 	if err != nil {
 		// The swap may pass yet, so no read can show that there is no pause to end.
 		return r.change, mayBePaused(err)
@@ -70,17 +85,7 @@ func mayBePaused(failure error) error {
 }
 
 // prepare checks the request, and finds its offsets.
-func (r *reset) prepare(ctx context.Context) error {
-	if r.req.To.Kind == Committed || r.req.To.Kind == "" && len(r.req.Offsets) == 0 {
-		return misconfigured("reset --to takes earliest, latest, a TIME, or topic/partition=offset")
-	}
-	cluster, err := r.startup.look(ctx)
-	if err != nil {
-		return err
-	}
-	if err := r.startup.readExisting(ctx); err != nil {
-		return err
-	}
+func (r *reset) prepare(ctx context.Context, cluster Cluster) (err error) {
 	if err := r.startup.conflict(r.state(), cluster); err != nil {
 		return err
 	}
@@ -109,22 +114,52 @@ func (r *reset) locateAll(ctx context.Context) error {
 			return err
 		}
 	}
-	single := slices.SortedFunc(maps.Keys(r.req.Offsets), offsets.Key.Compare)
-	for _, key := range single {
-		if !slices.Contains(r.keys, key) {
+	if r.req.Group == "" && len(r.req.Offsets) == 0 {
+		return nil
+	}
+	bounds, err := r.topics.bounds(ctx, r.keys)
+	if err != nil {
+		return err
+	}
+	given := r.req.Offsets
+	if r.req.Group != "" {
+		given, err = r.groupOffsets(ctx, bounds)
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(given), offsets.Key.Compare) {
+		log, loaded := bounds[key]
+		if !loaded {
 			return misconfigured("pipeline %q does not load %s. To list its partitions, run: sluice status", r.Options.Pipeline, key)
 		}
-		bounds, err := r.topics.bounds(ctx, []offsets.Key{key})
-		if err != nil {
-			return err
+		if given[key] < log.Start || given[key] > log.End {
+			return misconfigured("%s has no offset %d: choose one from %d to %d. Nothing was changed", key, given[key], log.Start, log.End)
 		}
-		offset, log := r.req.Offsets[key], bounds[key]
-		if offset < log.Start || offset > log.End {
-			return misconfigured("%s has no offset %d: choose one from %d to %d. Nothing was changed", key, offset, log.Start, log.End)
-		}
-		r.to[key] = offsets.Start{Offset: offset}
+		r.to[key] = offsets.Start{Offset: given[key]}
 	}
-	return nil
+	return err
+}
+
+// groupOffsets returns a group's commits. Only an empty partition may lack one.
+func (r *reset) groupOffsets(ctx context.Context, bounds map[offsets.Key]offsets.Interval) (map[offsets.Key]int64, error) {
+	group, err := r.topics.group(ctx, r.req.Group, r.keys)
+	if err != nil {
+		return nil, err
+	}
+	if len(group.Members) > 0 {
+		r.Log.Warn("the group has members, so its commits may still move", "group", r.req.Group)
+	}
+	found := map[offsets.Key]int64{}
+	for _, key := range r.keys {
+		commit, has := group.Commits[key]
+		switch {
+		case has:
+			found[key] = commit.Offset
+		case len(group.Commits) > 0 && bounds[key].Len() == 0:
+			found[key] = bounds[key].Start
+		default:
+			return nil, misconfigured("group %q has no commit for %s, so nothing was changed. Check its name, or give each topic/partition=offset", r.req.Group, key)
+		}
+	}
+	return found, nil
 }
 
 // move applies the reset to a state, and notes what that skips and repeats.
@@ -134,6 +169,8 @@ func (r *reset) move(state *offsets.State, generation uint64) {
 	where := "the given offsets"
 	if r.req.To.Kind != "" {
 		where = r.req.To.Text
+	} else if r.req.Group != "" {
+		where = fmt.Sprintf("the commits of group %q", r.req.Group)
 	}
 	r.change.Summary = fmt.Sprintf("Reset to %s: %d offsets are skipped, and %d are loaded again. Rows that are in the table stay there.",
 		where, span(r.change.Skipped), span(r.change.Repeated))

@@ -33,6 +33,8 @@ const (
 	AdoptTopic Remedy = "adopt-topic"
 	// AcceptChange stores this configuration's cluster, topics, format and target.
 	AcceptChange Remedy = "accept-change"
+	// FollowMirror moves to another cluster, and finds each partition's place there.
+	FollowMirror Remedy = "follow-mirror"
 	// FromCommits rebuilds a lost state from the group's commits.
 	FromCommits Remedy = "from-commits"
 	// StartOver replaces a lost state with a new one, at START.
@@ -122,7 +124,11 @@ func (r *resolver) troubles(ctx context.Context) (_ []Trouble, err error) {
 	}
 	state, keys := r.state(), r.cluster.Keys()
 	if found := r.startup.differences(state, r.cluster, true); len(found) > 0 {
-		return []Trouble{{Lane: offsets.Live, Kind: "conflict", Message: conflictError(state.Pipeline, found).Error(), Remedies: []Remedy{AcceptChange}}}, nil
+		t := Trouble{Lane: offsets.Live, Kind: "conflict", Message: conflictError(state.Pipeline, found).Error(), Remedies: []Remedy{AcceptChange}}
+		if moves(state, r.cluster) {
+			t.Remedies = append(t.Remedies, FollowMirror)
+		}
+		return []Trouble{t}, nil
 	}
 	if len(keys) > 0 {
 		if r.logs, err = r.topics.bounds(ctx, keys); err != nil {
@@ -243,7 +249,9 @@ func (r *resolver) remedy(ctx context.Context, t Trouble, req ResolveRequest) (t
 		}
 		return r.adoptTruncated(ctx, t)
 	case AcceptChange:
-		return r.acceptChange, nil
+		return r.acceptChange(ctx)
+	case FollowMirror:
+		return r.followMirror(ctx)
 	default:
 		return r.decideBatch(ctx, t, req)
 	}

@@ -73,58 +73,6 @@ func (w *worker) obey(state *offsets.State) {
 	}
 }
 
-// idle reports whether the worker has been quiet for long enough to exit.
-func (w *worker) idle() bool {
-	return w.lane == offsets.Live && w.Options.IdleExit > 0 && !w.quietSince.IsZero() &&
-		w.intake.Empty() && w.since(w.quietSince) >= w.Options.IdleExit
-}
-
-// startIdleCheck starts the job that lets an idle worker go. Quiet is not enough,
-// since Kafka may be away: the brokers must say that nothing is left. And no
-// batch may stay pending, since there may be no worker after this one.
-func (w *worker) startIdleCheck() {
-	owned, quietSince, done := w.intake.Owned(), w.quietSince, false
-	w.start(false, func() {
-		w.leaveAt = w.Runtime.Now().Add(2 * lookAgain)
-		if done && w.quietSince.Equal(quietSince) {
-			w.stop("idle for SLUICE_IDLE_EXIT", nil)
-		}
-	}, func(ctx context.Context) (err error) {
-		if err := w.register.Read(ctx); err != nil {
-			return err
-		}
-		if err := w.settler.drain(ctx, everyBatch); err != nil {
-			return err
-		}
-		if err := w.settler.recheck(ctx); err != nil {
-			return err
-		}
-		done, err = w.caughtUp(ctx, owned)
-		return err
-	})
-}
-
-func (w *worker) caughtUp(ctx context.Context, owned []offsets.Key) (bool, error) {
-	if w.state().Paused || len(owned) == 0 {
-		return true, nil
-	}
-	bounds, err := w.Kafka.Bounds(ctx, owned)
-	if err != nil {
-		if away, ok := errors.AsType[*AwayError](err); ok {
-			w.Observer.Retry(away.Service)
-			return false, nil
-		}
-		return false, err
-	}
-	for _, key := range owned {
-		if c, ok := w.state().Cursor(w.lane, key); !ok || c.Next() < bounds[key].End {
-			return false, nil
-		}
-	}
-	// A topic that was created again may just be shorter than the old one.
-	return true, w.topics.checkTopics(ctx, w.lane, owned)
-}
-
 // leave does, briefly, what is still worth doing after the loop has ended with err.
 func (w *worker) leave(err error) error {
 	if w.job != nil {

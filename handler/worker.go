@@ -55,6 +55,9 @@ type worker struct {
 	tendAt     time.Time
 	// leaveAt is the earliest time to look again whether an idle exit is due.
 	leaveAt time.Time
+	watch   idleWatch
+	// joiningAt is when the worker asked to join its group.
+	joiningAt, joinWarnedAt time.Time
 	// readAt holds reading back: for the rate limit, or while the codec's source is away.
 	readAt time.Time
 	// restarts is the count that the state had at the start.
@@ -146,6 +149,7 @@ func (w *worker) run(ctx context.Context, prepare func(context.Context) (members
 		return w.leave(err)
 	}
 	w.attach(consumer)
+	w.joiningAt = w.Runtime.Now()
 	w.Log.Info("joining the group", "group", member.group, "table", w.target.table.Name, "worker", w.register.Worker)
 	err = w.leave(w.loop(ctx))
 	w.Log.Info("leaving the group", "records", w.settler.loaded.Records, "rows", w.settler.loaded.Rows, "rejected", w.settler.loaded.Rejected)
@@ -177,6 +181,7 @@ func (w *worker) loop(ctx context.Context) error {
 		}
 		w.mirror.Tick(w.work)
 		w.lag.tick(w.work)
+		w.warnOfSlowJoin()
 	}
 }
 

@@ -98,9 +98,6 @@ func (s *State) Cut(key Key, at int64) (lost []Range) {
 			c.Tail = 0
 		}
 		if lane == Live {
-			if c.Next() > at {
-				p.Reached = max(p.Reached, c.Next())
-			}
 			c.Todo, c.Began = c.Todo.With(tail), min(c.Began, at)
 		} else {
 			lost = append(lost, c.Todo.Within(tail).Of(key)...)

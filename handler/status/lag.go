@@ -24,6 +24,16 @@ func (v *Viewer) addKafka(ctx context.Context, s *Status, state *offsets.State) 
 	} else if err := v.addWorkers(ctx, s); err != nil {
 		s.Notes = append(s.Notes, "Workers are not known: "+err.Error())
 	}
+	if v.StartGroup == "" {
+		return
+	}
+	ahead, err := handler.StartGroupAhead(ctx, v.Kafka, v.StartGroup, state)
+	if err != nil {
+		s.Notes = append(s.Notes, "The group in SLUICE_START_GROUP cannot be read: "+err.Error())
+	} else if len(ahead) > 0 {
+		s.Notes = append(s.Notes, fmt.Sprintf("Group %q (SLUICE_START_GROUP) has moved on since the takeover, by %s. "+
+			"If its loader writes to this table, those rows are there twice: stop it for good.", v.StartGroup, offsets.Describe(ahead)))
+	}
 }
 
 func (v *Viewer) addLag(ctx context.Context, s *Status, state *offsets.State) error {
@@ -34,6 +44,11 @@ func (v *Viewer) addLag(ctx context.Context, s *Status, state *offsets.State) er
 	bounds, err := v.Kafka.Bounds(ctx, keys)
 	if err != nil {
 		return err
+	}
+	for _, p := range s.Partitions {
+		if p.Partition == 0 && !slices.Contains(keys, p.Key) {
+			s.Notes = append(s.Notes, fmt.Sprintf("Topic %q was deleted.", p.Topic))
+		}
 	}
 	var gone, cut []offsets.Range
 	s.Partitions, s.Lag = []Partition{}, Lag{LagRecords: new(int64(0))}
@@ -63,7 +78,7 @@ func (v *Viewer) addLag(ctx context.Context, s *Status, state *offsets.State) er
 		s.Notes = append(s.Notes, "Retention has deleted offsets that were not loaded: "+offsets.Describe(gone)+". See: sluice resolve")
 	}
 	if len(cut) > 0 {
-		s.Notes = append(s.Notes, "The position is past the log's last stable offset, so the log may have been truncated: "+offsets.Describe(cut))
+		s.Notes = append(s.Notes, "The position is past the log's last stable offset, so a transaction is open or the log was truncated: "+offsets.Describe(cut))
 	}
 	return nil
 }
@@ -71,11 +86,8 @@ func (v *Viewer) addLag(ctx context.Context, s *Status, state *offsets.State) er
 // keys lists the partitions that the live lane's topics have now, which may be
 // more than the last worker knew.
 func (v *Viewer) keys(ctx context.Context, state *offsets.State) ([]offsets.Key, error) {
-	var topics []string
-	for _, key := range state.Keys(offsets.Live) {
-		topics = append(topics, key.Topic)
-	}
-	cluster, err := v.Kafka.Describe(ctx, slices.Compact(topics))
+	// Asked for by name, a topic that a pattern matched and that was deleted would be an error.
+	cluster, err := v.Kafka.Describe(ctx, state.Lane(offsets.Live).Topics)
 	if err != nil {
 		return nil, err
 	}

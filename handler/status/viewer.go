@@ -17,8 +17,10 @@ import (
 type Viewer struct {
 	Pipeline string
 	Group    string
-	Store    handler.Store
-	Archive  Archive
+	// StartGroup is the group that the pipeline took over from, or empty.
+	StartGroup string
+	Store      handler.Store
+	Archive    Archive
 	// Kafka is nil where no brokers are known.
 	Kafka handler.Kafka
 }

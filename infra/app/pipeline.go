@@ -76,7 +76,8 @@ func (p *Pipeline) OpenCodec(ctx context.Context) (err error) {
 
 // Viewer returns what reads the pipeline's status and past.
 func (p *Pipeline) Viewer() *status.Viewer {
-	return &status.Viewer{Pipeline: p.Options.Pipeline, Group: p.Options.Group, Store: p.Store, Archive: p.DB.Archive(p.Options.Pipeline), Kafka: p.Kafka}
+	return &status.Viewer{Pipeline: p.Options.Pipeline, Group: p.Options.Group, StartGroup: p.Options.StartGroup,
+		Store: p.Store, Archive: p.DB.Archive(p.Options.Pipeline), Kafka: p.Kafka}
 }
 
 // Close ends every connection. A failure to do so loses nothing, and is only logged.

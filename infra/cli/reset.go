@@ -17,13 +17,15 @@ func (s *session) resetCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "reset --to WHERE",
 		Short: "Move a pipeline back or ahead",
-		Long: `Move the live pipeline to earliest, latest or a TIME, or single partitions to
-offsets. It shows what will be skipped or loaded again, and asks. It is safe
-while workers run.
+		Long: `Move the live pipeline to earliest, latest, a TIME or another group's commits,
+or single partitions to offsets. It shows what will be skipped or loaded again,
+and asks. It is safe while workers run. With the brokers of another cluster, it
+moves the pipeline there.
 
 It deletes no rows: what is loaded again is in the table twice, unless you
 removed it first. What is skipped can be filled in later by a backfill.`,
 		Example: `  sluice reset --to 2031-05-06T03:00:00Z
+  sluice reset --to group:old-loader
   sluice reset --to orders/0=1200,orders/3=0 --yes`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -36,13 +38,16 @@ removed it first. What is skipped can be filled in later by a backfill.`,
 			})
 		},
 	}
-	cmd.Flags().StringArrayVar(&to, "to", nil, "`WHERE`: earliest, latest, a TIME, or topic/partition=offset (comma-separated or repeated)")
+	cmd.Flags().StringArrayVar(&to, "to", nil, "`WHERE`: earliest, latest, a TIME, group:NAME, or topic/partition=offset (comma-separated or repeated)")
 	return cmd
 }
 
 func parseReset(to []string) (handler.ResetRequest, error) {
-	const forms = "earliest, latest, a TIME (such as 2031-05-06T07:08:09Z or 36h), or topic/partition=offset"
+	const forms = "earliest, latest, a TIME (such as 2031-05-06T07:08:09Z or 36h), group:NAME, or topic/partition=offset"
 	text := strings.Join(to, ",")
+	if group, ok := strings.CutPrefix(strings.TrimSpace(text), "group:"); ok && group != "" && len(to) == 1 {
+		return handler.ResetRequest{Group: group}, nil
+	}
 	if !strings.Contains(text, "=") {
 		point, err := handler.ParsePoint(text, handler.Earliest, handler.Latest)
 		if err != nil || point.Kind == "" {

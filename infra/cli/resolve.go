@@ -25,6 +25,7 @@ func remedies() map[handler.Remedy]string {
 		handler.SkipGap:       "accept the loss of what retention has deleted",
 		handler.AdoptTopic:    "go on with a recreated or truncated topic",
 		handler.AcceptChange:  "store these settings' cluster, topics, format and target",
+		handler.FollowMirror:  "move to these settings' cluster, and find each partition's place there",
 		handler.FromCommits:   "rebuild a lost or older state from the group's commits",
 		handler.StartOver:     "replace a lost state with a new one, at START",
 	}

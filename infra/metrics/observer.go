@@ -130,6 +130,9 @@ func (o *Observer) column(name string) string {
 // Lag replaces all earlier figures.
 func (o *Observer) Lag(lags []handler.Lag) { o.lag.set(lags) }
 
+// StartGroupAhead shows how far the group that was taken over from has gone on since.
+func (o *Observer) StartGroupAhead(offsets int64) { o.series.startGroupAhead.Set(float64(offsets)) }
+
 // Conflict counts a swap that lost.
 func (o *Observer) Conflict() { o.series.conflicts.Inc() }
 

@@ -14,8 +14,8 @@ type series struct {
 
 	rejects, changed, inexact, retries, halts *prometheus.CounterVec
 
-	ready, lastBatch            prometheus.Gauge
-	halted, unfilled, unmatched *prometheus.GaugeVec
+	ready, lastBatch, startGroupAhead prometheus.Gauge
+	halted, unfilled, unmatched       *prometheus.GaugeVec
 
 	latency prometheus.Histogram
 	phases  *prometheus.HistogramVec
@@ -49,11 +49,12 @@ func newSeries(registry prometheus.Registerer) series {
 		retries: counters("sluice_retries_total", "Failures of a service that were waited out.", "service"),
 		halts:   counters("sluice_halts_total", "Halts that this worker met.", "kind"),
 
-		ready:     gauges("sluice_ready", "1 while the worker has passed its checks and is in its group.").WithLabelValues(),
-		lastBatch: gauges("sluice_last_batch_timestamp_seconds", "When this worker last finished a batch, or 0.").WithLabelValues(),
-		halted:    gauges("sluice_halted", "1 while the pipeline is halted, and absent otherwise.", "kind"),
-		unfilled:  gauges("sluice_unfilled_column", "1 for each column that no message has filled since the worker started.", "column", "near"),
-		unmatched: gauges("sluice_unmatched_field", "1 for each field that the worker has met and no column takes.", "field", "near"),
+		ready:           gauges("sluice_ready", "1 while the worker has passed its checks and is in its group.").WithLabelValues(),
+		lastBatch:       gauges("sluice_last_batch_timestamp_seconds", "When this worker last finished a batch, or 0.").WithLabelValues(),
+		startGroupAhead: gauges("sluice_start_group_ahead_records", "Offsets that the group in START_GROUP has committed since the takeover.").WithLabelValues(),
+		halted:          gauges("sluice_halted", "1 while the pipeline is halted, and absent otherwise.", "kind"),
+		unfilled:        gauges("sluice_unfilled_column", "1 for each column that no message has filled since the worker started.", "column", "near"),
+		unmatched:       gauges("sluice_unmatched_field", "1 for each field that the worker has met and no column takes.", "field", "near"),
 
 		latency: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "sluice_latency_seconds", Help: "From the Kafka timestamp of a batch's oldest first record to ClickHouse's acknowledgement.",

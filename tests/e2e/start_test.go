@@ -74,10 +74,22 @@ func TestStartFromAnotherLoadersCommits(t *testing.T) {
 	r.set("START_FALLBACK", "earliest")
 	member := r.kafka.Client(t, kgo.ConsumerGroup(old), kgo.ConsumeTopics(r.topic.Name), kgo.DisableAutoCommit())
 	require.NoError(t, member.PollRecords(t.Context(), 1).Err())
-	require.Contains(t, r.sluice(2), "member")
+	refused, offset := r.start(), int64(0)
+	refused.Await(t, "the refusal of a loader that goes on committing", func() bool {
+		offset++
+		require.NoError(t, member.CommitRecords(t.Context(), &kgo.Record{Topic: r.topic.Name, Offset: offset, LeaderEpoch: -1}))
+		return refused.Exited()
+	})
+	require.Equal(t, 2, refused.Wait(t).Code)
+	require.Contains(t, refused.Stderr(), "Stop that loader")
 	require.Empty(t, r.ids("events"))
 
+	// A member that is only slow to go is waited for.
+	require.NoError(t, member.CommitRecords(t.Context(), &kgo.Record{Topic: r.topic.Name, Offset: 0, LeaderEpoch: -1}))
+	patient := r.launch(r.settings.With(testbed.Settings{"IDLE_EXIT": "300ms"}))
+	patient.AwaitLog(t, "waiting for the members")
 	member.Close()
+	require.Zero(t, patient.Wait(t).Code)
 	r.giveUp(ids[0], ids[1], ids[4], ids[7])
 	r.load()
 	require.Equal(t, []int64{1, 3, -1}, r.topic.Committed(t, old), "the other loader's commits are left alone")

@@ -68,7 +68,7 @@ fuzz: ## Run each fuzz target for FUZZTIME.
 
 ##@ Checks that need more tools
 
-.PHONY: lint check-chart check-scaling check-monitoring check-image check-dist check-kerberos check-docker
+.PHONY: lint check-mirror check-chart check-scaling check-monitoring check-image check-dist check-kerberos check-docker
 lint: ## Lint all code. Needs golangci-lint, actionlint and shellcheck.
 	go vet -tags $(TAGS) ./...
 	GOLANGCI_LINT_CACHE='$(LINT_CACHE)' golangci-lint run
@@ -94,6 +94,9 @@ check-dist: ## Run the binaries that make dist and go install give. Needs helm.
 check-kerberos: kerberos ## Log in to a real broker through a real KDC. Needs MIT Kerberos's server too.
 	bin/sluice-kerberos version
 	$(GO_TEST) -tags dynamic,kerberos -ldflags '-r $(RDKAFKA_DIR)' -run Kerberos $(ARGS) ./tests/security
+
+check-mirror: ## Move a pipeline to a copy that MirrorMaker 2 made. Needs Java and Maven.
+	$(GO_TEST) -tags mirror -run MirrorMaker $(ARGS) ./tests/cluster
 
 check-docker: ## Run the tests of each package that has some for Docker alone.
 	$(GO_TEST) -tags docker $(ARGS) $$(grep -rl --include='*_test.go' '^//go:build docker' . | xargs -n1 dirname | sort -u)

@@ -23,6 +23,7 @@ type strike struct {
 	*world
 	worker *worker
 	shard  int
+	broker int
 	// address picks one of the shard's.
 	address int
 	step    testbed.Trap
@@ -51,13 +52,11 @@ func (w *world) catalogue() []fault {
 		{"a lost request or reply", 22, true, func(strike) {}},
 		{"cut connections to ClickHouse", 12, false, func(s strike) { s.worker.eachProxy((*testbed.Proxy).Cut) }},
 		{"stalled connections to ClickHouse", 6, false, stallServer},
-		{"cut connections to Kafka", 3, false, func(s strike) { s.kafkaProxy.Cut() }},
-		{"stalled connections to Kafka", 2, false, stallBroker},
 		{"SIGKILL of ClickHouse", 3, false, killServer},
 		{killServerInsert, 2, true, killServer},
 		{"an orderly restart of ClickHouse", 2, false, restartServer},
-		{"SIGKILL of the broker", 1, false, killBroker},
 	}
+	faults = append(faults, w.brokerFaults()...)
 	if w.keeper != nil {
 		return append(faults, replicaFaults()...)
 	}
@@ -74,12 +73,6 @@ func stallServer(s strike) {
 	s.worker.eachProxy((*testbed.Proxy).Restore)
 }
 
-func stallBroker(s strike) {
-	s.kafkaProxy.Stall()
-	time.Sleep(s.upTo(deadline))
-	s.kafkaProxy.Restore()
-}
-
 func failAddress(s strike) {
 	for _, worker := range s.worker.pipeline.workers {
 		proxy := worker.proxies[s.shard][s.address]
@@ -87,13 +80,6 @@ func failAddress(s strike) {
 		defer proxy.Restore()
 	}
 	time.Sleep(s.upTo(2 * deadline))
-}
-
-func killBroker(s strike) {
-	s.brokerUp.Lock()
-	defer s.brokerUp.Unlock()
-	s.kafka.Kill(s.t)
-	s.kafka.Start(s.t)
 }
 
 func killServer(s strike) {
@@ -143,7 +129,7 @@ func (w *world) draw(random *rand.Rand, f fault) strike {
 	p := w.pipelines[random.IntN(len(w.pipelines))]
 	s := strike{
 		world: w, worker: p.workers[random.IntN(len(p.workers))],
-		shard: random.IntN(w.shards), address: random.IntN(len(w.addresses(0))), length: random.Float64(),
+		shard: random.IntN(w.shards), address: random.IntN(len(w.addresses(0))), length: random.Float64(), broker: random.IntN(w.brokers),
 		step: testbed.Trap{Pattern: p.insertPattern(), At: testbed.Moment(random.IntN(4))},
 	}
 	switch where := random.IntN(4); {

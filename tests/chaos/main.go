@@ -20,13 +20,13 @@ import (
 )
 
 type options struct {
-	seed            uint64
-	faults, records int
-	shards, workers int
-	replicas        int
-	gap             time.Duration
-	logs            string
-	token           bool
+	seed              uint64
+	faults, records   int
+	shards, workers   int
+	replicas, brokers int
+	gap               time.Duration
+	logs              string
+	token             bool
 }
 
 func main() {
@@ -36,6 +36,7 @@ func main() {
 	flag.IntVar(&o.records, "records", 10_000_000, "how many records are produced")
 	flag.IntVar(&o.shards, "shards", 1, "ClickHouse servers; with several, each has two addresses, which fail")
 	flag.IntVar(&o.replicas, "replicas", 1, "true replicas of each shard; with several, they and their Keeper fail too")
+	flag.IntVar(&o.brokers, "brokers", 1, "Kafka brokers; with several, one at a time is killed, frozen or cut off")
 	flag.IntVar(&o.workers, "workers", 3, "workers for each of the three pipelines")
 	flag.DurationVar(&o.gap, "gap", 700*time.Millisecond, "the mean time from one fault to the next")
 	flag.StringVar(&o.logs, "logs", "", "a folder for the workers' logs (default: a new one, kept if the run fails)")
@@ -49,7 +50,7 @@ func main() {
 }
 
 func run(t testbed.TB, o options) {
-	t.Logf("seed %d: %d faults over %d records, on %d shard(s) of %d replica(s)", o.seed, o.faults, o.records, o.shards, o.replicas)
+	t.Logf("seed %d: %d faults over %d records, on %d shard(s) of %d replica(s), and %d broker(s)", o.seed, o.faults, o.records, o.shards, o.replicas, o.brokers)
 	w := newWorld(t, o)
 	var release context.CancelFunc
 	w.interrupted, release = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -51,7 +51,7 @@ func newWorker(w *world, p *pipeline, name string) *worker {
 			addrs[i] = slices.Concat(shard[first:], shard[:first])
 		}
 	}
-	k.settings = p.settings.With(w.reaching(addrs)).With(testbed.Settings{"KAFKA_BROKERS": w.kafkaProxy.Addr})
+	k.settings = p.settings.With(w.reaching(addrs)).With(testbed.Settings{"KAFKA_BROKERS": w.workersBrokers()})
 	var err error
 	k.log, err = os.Create(filepath.Join(w.logs, name+".log"))
 	w.must(err)

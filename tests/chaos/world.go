@@ -30,11 +30,11 @@ type world struct {
 	inserts atomic.Int64
 
 	kafka *testbed.Kafka
-	// kafkaProxy carries the workers' traffic, and not the producer's.
-	kafkaProxy *testbed.Proxy
-	topic      *testbed.Topic
-	databases  []*testbed.Database
-	pipelines  []*pipeline
+	// kafkaProxies carry the workers' traffic, one for each broker.
+	kafkaProxies []*testbed.Proxy
+	topic        *testbed.Topic
+	databases    []*testbed.Database
+	pipelines    []*pipeline
 	// keeper, servers and copies are set where there are replicas.
 	keeper  *testbed.Keeper
 	servers []testbed.Shard
@@ -94,15 +94,7 @@ func newWorld(t testbed.TB, o options) *world {
 	w := &world{options: o, t: t, struck: map[string]int{}}
 	w.keepLogs()
 
-	behindProxy := testbed.FreeAddr()
-	w.kafkaProxy = testbed.StartProxy(t, behindProxy)
-	w.kafka = testbed.StartKafka(t, testbed.KafkaOptions{
-		Listeners: []testbed.Listener{{Name: "WORKERS", Addr: behindProxy, Advertise: w.kafkaProxy.Addr}},
-		// A broker that was killed waits this long for its own earlier session to end.
-		Properties: map[string]string{
-			"broker.session.timeout.ms": "4000", "broker.heartbeat.interval.ms": "500", "log.segment.bytes": "8388608",
-		},
-	})
+	w.startKafka()
 	w.topic = w.kafka.NamedTopic(t, "chaos", partitions)
 	if o.replicas > 1 {
 		w.startReplicas()

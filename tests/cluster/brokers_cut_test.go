@@ -194,9 +194,17 @@ func stories() []story {
 	}}
 }
 
-// All stories share one cut, since that takes the time.
-func TestACutLogHaltsAndIsAdoptedWhereTheLogsPart(t *testing.T) {
+// Both parts share one cluster, since its start takes most of the CPU.
+func TestThreeBrokers(t *testing.T) {
+	t.Parallel()
 	kafka := testbed.StartBrokers(t, 3, nil)
+	t.Run("a cut log halts, and is adopted where the logs part", func(t *testing.T) { cutLogs(t, kafka) })
+	kafka.AwaitInSync(t)
+	t.Run("loading goes on while any one is down", func(t *testing.T) { failBrokers(t, kafka) })
+}
+
+// cutLogs tells all stories through one cut.
+func cutLogs(t *testing.T, kafka *testbed.Kafka) {
 	first, second, third := kafka.Brokers[0], kafka.Brokers[1], kafka.Brokers[2]
 	told := slices.DeleteFunc(stories(), func(s story) bool { return testing.Short() && !s.short })
 	var tellers []*teller
@@ -243,4 +251,5 @@ func TestACutLogHaltsAndIsAdoptedWhereTheLogsPart(t *testing.T) {
 	phase("cut", second, 0, 0, func(s story) func(*teller) { return s.cut })
 	succeed(second, first)
 	phase("back", first, 0, 0, func(s story) func(*teller) { return s.back })
+	second.Thaw(t)
 }

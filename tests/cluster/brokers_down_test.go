@@ -12,11 +12,10 @@ import (
 	"sluice/tests/testbed"
 )
 
-// Each broker fails in turn, so that the leaders, the group's coordinator and the broker that the admin client asks all
+// failBrokers has each fail in turn, so that the leaders, the group's coordinator and the broker that the admin client asks all
 // do. The pause is logged. It is required only to be far below librdkafka's own waits, of 60 and 300 s.
-func TestLoadingGoesOnWhileAnyOneBrokerIsDown(t *testing.T) {
+func failBrokers(t *testing.T, kafka *testbed.Kafka) {
 	const partitions = 6
-	kafka := testbed.StartBrokers(t, 3, nil)
 	topic, db := kafka.Topic(t, partitions), testbed.SharedClickHouse(t).Database(t)
 	db.Exec(t, "CREATE TABLE events (id Int64) ENGINE = MergeTree ORDER BY id SETTINGS non_replicated_deduplication_window = 1000")
 	settings := testbed.Settings{

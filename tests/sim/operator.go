@@ -162,10 +162,10 @@ func (c *clickhouse) excuseTheTime() {
 }
 
 // onlyLogsShow comes before work that leaves no trace in a gauge. The promise leaves out the pending rows of a table
-// without evidence, unless the part log has them.
+// without evidence, unless the part log has them, and has yet to be read for their replay.
 func (c *clickhouse) onlyLogsShow(s *server, t *table) {
 	c.allowPending(t, func(p *part) bool {
-		if c.logs == noLogs || c.replicas > 1 {
+		if c.logs == noLogs || c.replicas > 1 || c.now < s.logsTrustedUntil {
 			return true
 		}
 		return !slices.ContainsFunc(s.nodes[0].partLog.entries, func(e timed[partEntry]) bool {

@@ -19,6 +19,8 @@ type server struct {
 	tables []*table
 	// stalledUntil ends a spell in which the replicas that are up cannot serve.
 	stalledUntil time.Duration
+	// logsTrustedUntil is the latest that a replay may rest on the last reading of its logs.
+	logsTrustedUntil time.Duration
 }
 
 // node is one ClickHouse process: a shard, or one of its replicas.

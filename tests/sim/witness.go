@@ -54,6 +54,7 @@ func (c *clickhouse) Logged(ctx context.Context, shardID string, b *offsets.Batc
 	}
 	gauge, _ := dedup.Find(b.Attempt.Gauges, shardID)
 	id, since := queryID{handler.Try{Batch: b.ID, Attempt: b.Attempt.Number}, dedup.ReceiptMark(b, shardID)}, gauge.Now.Sub(epoch())
+	s.logsTrustedUntil = c.now + b.Deadline
 	logged.Restored = epoch().Add(c.own.made).After(b.PlannedAt)
 	for _, n := range s.nodes {
 		switch {

@@ -99,9 +99,13 @@ func LetterTime(b *offsets.Batch) time.Time {
 	return b.Attempt.StartedAt
 }
 
-// Rejected reports whether a dead letter, of that batch and time, is of the batch's
-// attempt. The workers that keep no definitions give every attempt's the plan's time.
+// Rejected reports whether a dead letter, of that batch and time, may be of the batch's attempt.
 func Rejected(b *offsets.Batch, batch offsets.BatchID, at time.Time) bool {
-	older := !slices.ContainsFunc(b.Attempt.Gauges, func(g offsets.Gauge) bool { return len(g.Definitions) > 0 })
-	return batch == b.ID && (at.UnixMilli() == LetterTime(b).UnixMilli() || older && at.UnixMilli() == b.PlannedAt.UnixMilli())
+	return batch == b.ID && (at.UnixMilli() == LetterTime(b).UnixMilli() || LettersUnclear(b) && at.UnixMilli() == b.PlannedAt.UnixMilli())
+}
+
+// LettersUnclear reports whether the attempt's dead letters cannot be told from an earlier
+// one's. The workers that keep no definitions give them all the plan's time.
+func LettersUnclear(b *offsets.Batch) bool {
+	return b.Attempt.Number > 0 && !slices.ContainsFunc(b.Attempt.Gauges, func(g offsets.Gauge) bool { return len(g.Definitions) > 0 })
 }

@@ -45,7 +45,8 @@ func (c *Case) collectReceipts() (t tally, _ *Step) {
 		}
 		t.lacking = append(t.lacking, i)
 	}
-	t.whole = len(t.lacking) == 0 && (len(t.receipts) > 0 || c.LettersWritten)
+	// Where the letters do not say which records the attempt has loaded, only its rows do.
+	t.whole = len(t.lacking) == 0 && (len(t.receipts) > 0 && !LettersUnclear(c.Batch) || c.LettersWritten)
 	return t, late
 }
 

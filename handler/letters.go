@@ -58,7 +58,7 @@ func (s *settler) eachLetter(ctx context.Context, b *offsets.Batch, each func(Le
 func (s *settler) markLoaded(ctx context.Context, w *work) error {
 	var open []Letter
 	err := s.eachLetter(ctx, &w.batch, func(l Letter) {
-		if l.LoadedBy == 0 && (w.found[idOf(&l.Record)] || !dedup.Rejected(&w.batch, l.Batch, l.Time)) {
+		if l.LoadedBy == 0 && (w.LettersWritten || w.found[idOf(&l.Record)] || !dedup.Rejected(&w.batch, l.Batch, l.Time)) {
 			l.Record, l.LoadedBy = l.Record.Clone(), w.batch.ID
 			open = append(open, l)
 		}

@@ -40,7 +40,7 @@ func (s *settler) rebuild(ctx context.Context, w *work) error {
 	err := s.eachLetter(ctx, &w.batch, func(l Letter) {
 		if l.LoadedBy == w.batch.ID {
 			found[idOf(&l.Record)] = true
-		} else if l.LoadedBy == 0 && dedup.Rejected(&w.batch, l.Batch, l.Time) {
+		} else if l.LoadedBy == 0 && dedup.Rejected(&w.batch, l.Batch, l.Time) && (l.Cause == coerce.Refused || !dedup.LettersUnclear(&w.batch)) {
 			rejected[idOf(&l.Record)] = coerce.Reject{Cause: l.Cause, Column: l.Column, Reason: l.Reason}
 		}
 	})

@@ -21,7 +21,7 @@ type layout struct {
 	// replicas is the number that each shard has, where the table is replicated. Three take a quorum, and two do not.
 	replicated bool
 	replicas   int
-	// These are mistakes that the real adapter must not make. With neverWaits, an insert does not wait for open quorums.
+	// These are mistakes that the real adapter must not make. With neverWaits, a replay does not wait for open quorums.
 	// With switchesQuorum, two replicas take a quorum while both are up.
 	neverWaits, switchesQuorum bool
 	logs                       logAccess

@@ -123,7 +123,7 @@ func (w *world) possible(f fault) bool {
 	case passingRefusal:
 		return c.barring
 	case powerCut:
-		return c.noEvidence() == "" && !w.person.busy
+		return c.noEvidence() == "" && !w.person.busy && !c.stateAlone
 	default:
 		return true
 	}

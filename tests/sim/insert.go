@@ -97,7 +97,7 @@ func (c *clickhouse) Insert(ctx context.Context, in handler.Insert) (handler.Ack
 	switch {
 	case in.Table.Placement != c.placement():
 		return handler.Ack{}, handler.ErrTableChanged
-	case c.quorum() && !c.neverWaits && !s.synced(n):
+	case in.Replay && c.quorum() && !c.neverWaits && !s.synced(n):
 		return handler.Ack{}, errServerAway
 	}
 	origins, refusal := c.compute(in.Block)

@@ -58,7 +58,13 @@ func (s *Status) addFreshness(ctx context.Context, state *offsets.State, past pa
 	if s.LagSeconds != nil && !slices.ContainsFunc(s.Partitions, unknown) {
 		s.Freshness.CompleteTo = new(s.Time.Add(-time.Duration(*s.LagSeconds * float64(time.Second))).Round(time.Millisecond))
 	}
-	latest, err := past.entries(ctx, Filter{Kinds: []offsets.EntryKind{offsets.EntryBatch}, Lane: offsets.Live}, 1)
+	filter := Filter{Period: Period{From: s.Time.Add(-time.Hour)}, Kinds: []offsets.EntryKind{offsets.EntryBatch}, Lane: offsets.Live}
+	latest, err := past.entries(ctx, filter, 1)
+	if err == nil && len(latest) == 0 {
+		// Only a quiet pipeline is worth a scan of all its history.
+		filter.Period = Period{}
+		latest, err = past.entries(ctx, filter, 1)
+	}
 	if len(latest) > 0 {
 		s.Freshness.LastBatch = &latest[0].Time
 	}

@@ -263,7 +263,7 @@ func (t *target) Remove(ctx context.Context, ranges []offsets.Range, batches []o
 // remove deletes rows, and waits until every replica that is active has.
 func (t *table) remove(ctx context.Context, s *conn.Session, where string, light bool) error {
 	left := func() (rows uint64, err error) {
-		err = s.Use(ctx, func(s *conn.Session) error {
+		err = s.Beside(ctx, func(s *conn.Session) error {
 			return t.read(ctx, s, t.name, conn.Query{SQL: "SELECT count() FROM " + t.name.SQL() + " WHERE " + where, Long: true},
 				func(row conn.Row) error { return row.Scan(&rows) })
 		})
@@ -276,7 +276,7 @@ func (t *table) remove(ctx context.Context, s *conn.Session, where string, light
 	if light {
 		sql = "DELETE FROM " + t.name.SQL() + " WHERE " + where
 	}
-	err := s.Use(ctx, func(s *conn.Session) error {
+	err := s.Beside(ctx, func(s *conn.Session) error {
 		return s.Exec(ctx, conn.Query{SQL: sql, Long: true, Quiet: true, Forced: settings.Set{"mutations_sync": "2", "lightweight_deletes_sync": "2"}})
 	})
 	if !fault.HasCode(err, proto.ErrUnfinished) {

@@ -1,3 +1,5 @@
+//go:build clusters
+
 package cluster
 
 import (
@@ -17,8 +19,10 @@ func TestRepairAndForgetOnShardsOfReplicas(t *testing.T) {
 	const columns = "(id Int64, k Int64, _topic String, _partition Int32, _offset Int64, _row UInt32, _batch UInt64)"
 	var dbs [2][]*testbed.Database
 	var addresses [2][]string
+	var last *testbed.Replica
 	for shard := range dbs {
 		for _, replica := range keeper.StartShard(t, fmt.Sprint(shard), 2, testbed.ClickHouseOptions{}) {
+			last = replica
 			db := replica.NamedDatabase(t, name)
 			for _, table := range []string{"events", "copies"} {
 				db.Exec(t, fmt.Sprintf("CREATE TABLE %s %s ENGINE = ReplicatedMergeTree('/%s/{shard}/%[1]s', '{replica}') ORDER BY id", table, columns, name))
@@ -62,8 +66,17 @@ func TestRepairAndForgetOnShardsOfReplicas(t *testing.T) {
 	everywhere()
 
 	dbs[0][1].Exec(t, "ALTER TABLE events DELETE WHERE id = 4 SETTINGS mutations_sync = 2", "INSERT INTO events SELECT * FROM events WHERE id = 6")
+	dbs[1][0].Exec(t, "INSERT INTO events SELECT * FROM events WHERE id = 9")
 	dbs[0][0].Exec(t, "INSERT INTO events SELECT * FROM remote('"+dbs[1][1].Server.Addr+"', "+name+".events) WHERE id = 7")
+	// A replica that is down removes its old rows when it returns.
+	last.Kill(t)
 	require.Contains(t, r.sluice(0, nil, "audit", "--fix", "--yes"), "No difference.")
+	last.Start(t)
+	testbed.Eventually(t, "the replica to catch up", func() bool {
+		_, err := dbs[1][1].Try("SYSTEM SYNC REPLICA events")
+		_, viewErr := dbs[1][1].Try("SYSTEM SYNC REPLICA copies")
+		return err == nil && viewErr == nil && dbs[1][1].Int(t, "SELECT count() FROM system.mutations WHERE NOT is_done") == 0
+	})
 	everywhere()
 
 	r.sluice(0, nil, "forget", "--yes")

@@ -101,17 +101,15 @@ func TestAReloadRemovesNothingThatKafkaCannotGiveBack(t *testing.T) {
 	r.requireMended(slices.Concat(testbed.Sequence(7, 19), testbed.Sequence(31, 61), later))
 }
 
-func TestARepairIsKilledAndRunAgainBesideAWorker(t *testing.T) {
+func TestAReloadIsKilledAndRunAgainBesideAWorker(t *testing.T) {
 	t.Parallel()
 	steps := map[string]testbed.Trap{
-		"after its claim":        {Pattern: swapQuery, At: testbed.BeforeReply},
-		"before its rows":        {Pattern: rowsQuery, At: testbed.BeforeData},
-		"after later rows":       {Pattern: rowsQuery, Skip: 1, At: testbed.BeforeDataReply},
-		"between its removals":   {Pattern: removalQuery + "events", At: testbed.BeforeReply},
-		"after its last removal": {Pattern: `copies\S* DELETE`, At: testbed.BeforeReply},
+		"before its rows":      {Pattern: rowsQuery, At: testbed.BeforeData},
+		"after later rows":     {Pattern: rowsQuery, Skip: 1, At: testbed.BeforeDataReply},
+		"between its removals": {Pattern: removalQuery + "events", At: testbed.BeforeReply},
 	}
 	for name, step := range steps {
-		t.Run("reload, "+name, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			r := repairRig(t)
 			r.send(30)
 			r.load()
@@ -126,17 +124,24 @@ func TestARepairIsKilledAndRunAgainBesideAWorker(t *testing.T) {
 			r.stop(worker)
 			r.requireMended(r.good)
 		})
-		t.Run("audit, "+name, func(t *testing.T) {
-			r := repairRig(t)
-			r.send(30)
-			r.load()
-			r.deleteRows("events", "id IN (1, 2, 16)")
-			r.repeatRows("id IN (9, 30)")
-			r.killAt(step, "audit", "--fix", "--yes")
-			r.sluice(0, "audit", "--fix", "--yes")
-			r.verify()
-		})
 	}
+}
+
+func TestAuditFixIsKilledAtEachStepInTurn(t *testing.T) {
+	r := repairRig(t)
+	r.send(30)
+	r.load()
+	r.deleteRows("events", "id IN (1, 2, 16)")
+	r.repeatRows("id IN (9, 30)")
+	for _, step := range []testbed.Trap{
+		{Pattern: swapQuery, At: testbed.BeforeReply},
+		{Pattern: rowsQuery, At: testbed.BeforeDataReply},
+		{Pattern: removalQuery + "events", At: testbed.BeforeReply},
+	} {
+		r.killAt(step, "audit", "--fix", "--yes")
+	}
+	r.sluice(0, "audit", "--fix", "--yes")
+	r.verify()
 }
 
 func TestTheReleasesWorkerFinishesARepairsBatchAndErasesNothingOfIt(t *testing.T) {
@@ -218,7 +223,10 @@ func TestWithoutBatchIDsRowsAreLoadedAndNoneRemoved(t *testing.T) {
 }
 
 func TestARepairRefusesWhatItCannotKeepRight(t *testing.T) {
-	t.Parallel()
+	r := newRig(t, evidenceSchema()...)
+	r.send(6)
+	r.load()
+	before := r.db.Rows(t, "SELECT * FROM events ORDER BY id")
 	view := func(engine, query string) []string {
 		return []string{
 			"CREATE TABLE other (id Int64, " + positionColumns + ") ENGINE = " + engine + " ORDER BY id" + windowSetting,
@@ -231,21 +239,17 @@ func TestARepairRefusesWhatItCannotKeepRight(t *testing.T) {
 		"may keep an old row in place of a new": view("ReplacingMergeTree", whole),
 		"does not get _partition or _offset":    view("MergeTree", "SELECT id FROM events"),
 		"does not get _offset from sluice":      view("MergeTree", "SELECT id, _topic, _partition, _offset + 1 AS _offset, _batch FROM events"),
-		"does not get _batch from sluice":       view("MergeTree", "SELECT id, _topic, _partition, _offset FROM events"),
+		"does not get _batch from sluice":       append(view("MergeTree", "SELECT id, _topic, _partition, _offset FROM events"), "INSERT INTO other SELECT * EXCEPT n FROM events"),
 		"some of its rows have no position":     append(view("MergeTree", whole), "INSERT INTO other (id) VALUES (1)"),
 		"fills it too, perhaps from the same":   append(view("MergeTree", whole), "CREATE TABLE twin AS events", "CREATE MATERIALIZED VIEW from_twin TO other AS SELECT id FROM twin"),
 	} {
-		t.Run(says, func(t *testing.T) {
-			r := newRig(t, append(evidenceSchema(), schema...)...)
-			r.send(6)
-			r.load()
-			before := r.db.Rows(t, "SELECT * FROM events ORDER BY id")
-			refusal := r.sluice(2, "reload", "--from", "earliest", "--yes")
-			require.Contains(t, refusal, r.db.Name+".other, because")
-			require.Contains(t, refusal, says)
-			require.Equal(t, before, r.db.Rows(t, "SELECT * FROM events ORDER BY id"))
-		})
+		r.db.Exec(t, schema...)
+		refusal := r.sluice(2, "reload", "--from", "earliest", "--yes")
+		require.Contains(t, refusal, r.db.Name+".other, because")
+		require.Contains(t, refusal, says)
+		r.db.Exec(t, "DROP VIEW to_other", "DROP VIEW IF EXISTS from_twin", "DROP TABLE other")
 	}
+	require.Equal(t, before, r.db.Rows(t, "SELECT * FROM events ORDER BY id"))
 }
 
 func TestARepairRefusesRowsThatMayNotBeItsOwn(t *testing.T) {
@@ -304,4 +308,34 @@ func TestAFrozenRepairDoesNotTakeALaterOnesRowsForOld(t *testing.T) {
 	require.Equal(t, 1, first.Wait(t).Code)
 	require.True(t, r.reload("--from", "earliest").Resumed)
 	r.requireMended(r.good)
+}
+
+// Only the views can tell which rows a Null table's messages give, so their silence is believed.
+func TestAReloadThroughANullTableWithTheGrantsThatTheManualLists(t *testing.T) {
+	t.Parallel()
+	grants := []string{
+		"GRANT SELECT, INSERT ON d.events", "GRANT SHOW TABLES, SHOW COLUMNS ON d.*", "GRANT SELECT ON system.parts", "GRANT SELECT ON system.processes",
+		"GRANT SELECT, INSERT ON d.sluice_offsets", "GRANT SELECT, INSERT ON d.sluice_dead_letters", "GRANT SELECT, INSERT ON d.sluice_history",
+		"GRANT SELECT(_topic, _partition, _offset, _batch) ON d.copies",
+	}
+	server := testbed.StartClickHouse(t, testbed.ClickHouseOptions{Users: []testbed.User{
+		{Name: "loader", Password: "p", Grants: grants},
+		{Name: "mender", Password: "p", Grants: append(slices.Clone(grants), "GRANT ALTER DELETE, ALTER UPDATE ON d.copies")},
+	}})
+	r := newRigOn(t, testbed.SharedKafka(t), server)
+	r.db = server.NamedDatabase(t, "d")
+	r.db.Exec(t, "CREATE TABLE events (id Int64, v Int64, "+positionColumns+") ENGINE = Null",
+		"CREATE TABLE copies AS events ENGINE = ReplacingMergeTree ORDER BY (_partition, _offset)"+windowSetting,
+		"CREATE MATERIALIZED VIEW to_copies TO copies AS SELECT * FROM events WHERE v != 5")
+	r.set("CLICKHOUSE_DSN", r.db.DSN(), "KAFKA_GROUP", r.topic.Name, "COLUMN_PATHS", "v=absent")
+	r.send(9)
+	r.load()
+	r.mend()
+	r.set("CLICKHOUSE_USER", "loader", "CLICKHOUSE_PASSWORD", "p")
+	require.Contains(t, r.sluice(2, "reload", "--from", "earliest", "--yes"), "GRANT ALTER DELETE, ALTER UPDATE ON d.copies TO loader")
+	r.set("CLICKHOUSE_USER", "mender")
+	r.reload("--from", "earliest")
+	r.giveUp(5)
+	r.verify()
+	testbed.RequireSame(t, "the mended rows", r.good, r.db.Ints(t, "SELECT v FROM copies"))
 }

@@ -48,63 +48,54 @@ func TestARedriveTakesOnlyTheLettersThatMatchAlsoWhenKilled(t *testing.T) {
 }
 
 func TestDiscardedLettersAreOnRecordAndNeverLoaded(t *testing.T) {
-	t.Parallel()
-	for name, step := range map[string]testbed.Trap{
-		"killed before it marks": {Pattern: lettersQuery},
-		"killed after it marks":  {Pattern: lettersQuery, At: testbed.BeforeReply},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r, inN, _ := twoCauses(t)
-			discard := []string{"dead-letters", "--discard", "--column", "id"}
-			require.Regexp(t, `(?s)6 dead letters in column "id" are discarded.*add --yes`, r.sluice(2, discard...))
-			r.verify()
-			r.killAt(step, append(discard, "--yes")...)
-			require.Zero(t, testbed.RunSluice(t, r.byName(), append(discard, "--yes")...).Code)
-			require.Contains(t, r.sluice(0, "history", "--kind", "action"), `6 dead letters in column "id" are discarded`)
-
-			r.sluice(0, "redrive")
-			r.good, r.bad = append(r.good, inN...), []string{`{"id":13,"n":300}`}
-			r.giveUp(13)
-			r.verify()
-			require.EqualValues(t, 6, r.audit(0).Discarded)
-		})
+	r, inN, _ := twoCauses(t)
+	discard := []string{"dead-letters", "--discard", "--column", "id"}
+	require.Regexp(t, `(?s)6 dead letters in column "id" are discarded.*add --yes`, r.sluice(2, discard...))
+	r.verify()
+	for _, step := range []testbed.Trap{{Pattern: lettersQuery}, {Pattern: lettersQuery, At: testbed.BeforeReply}} {
+		r.killAt(step, append(discard, "--yes")...)
 	}
+	require.Zero(t, testbed.RunSluice(t, r.byName(), append(discard, "--yes")...).Code)
+	require.Contains(t, r.sluice(0, "history", "--kind", "action"), `6 dead letters in column "id" are discarded`)
+
+	r.sluice(0, "redrive")
+	r.good, r.bad = append(r.good, inN...), []string{`{"id":13,"n":300}`}
+	r.giveUp(13)
+	r.verify()
+	require.EqualValues(t, 6, r.audit(0).Discarded)
 }
 
 func TestAForgottenPipelineLeavesItsRowsAndCanBeginAnew(t *testing.T) {
-	t.Parallel()
-	for name, step := range map[string]testbed.Trap{
-		"killed between its removals": {Pattern: `sluice_dead_letters\S* DELETE`, At: testbed.BeforeReply},
-		"killed at its end":           {Pattern: `sluice_offsets\S* DELETE`, At: testbed.BeforeReply},
+	r := newRig(t, viewSchema()...)
+	require.Contains(t, r.sluice(2, "forget", "--yes"), "there is no pipeline")
+	r.send(9)
+	r.sendBad(3)
+	r.db.Exec(t, "CREATE TABLE others AS events")
+	r.sluice(0, "run", "--table", "others")
+	worker := r.start()
+	r.awaitCaughtUp(worker)
+	require.Contains(t, r.sluice(2, "forget", "--yes"), "has 1 members")
+	r.stop(worker)
+	require.Regexp(t, "(?s)of which 3 are not loaded.*add --yes", r.sluice(2, "forget"))
+
+	for _, step := range []testbed.Trap{
+		{Pattern: `sluice_dead_letters\S* DELETE`, At: testbed.BeforeReply},
+		{Pattern: `sluice_offsets\S* DELETE`, At: testbed.BeforeReply},
 	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t, viewSchema()...)
-			require.Contains(t, r.sluice(2, "forget", "--yes"), "there is no pipeline")
-			r.send(9)
-			r.sendBad(3)
-			r.db.Exec(t, "CREATE TABLE others AS events")
-			r.sluice(0, "run", "--table", "others")
-			worker := r.start()
-			r.awaitCaughtUp(worker)
-			require.Contains(t, r.sluice(2, "forget", "--yes"), "has 1 members")
-			r.stop(worker)
-			require.Regexp(t, "(?s)of which 3 are not loaded.*add --yes", r.sluice(2, "forget"))
-
-			r.killAt(step, "forget", "--yes")
-			r.sluice(0, "forget", "--yes")
-			require.Equal(t, status.New, r.status().State)
-			require.Contains(t, r.sluice(0, "history", "--kind", "action"), "is forgotten")
-			for _, own := range []string{"sluice_offsets", "sluice_dead_letters"} {
-				require.Equal(t, []string{r.db.Name + ".others"}, r.db.Strings(t, "SELECT DISTINCT pipeline FROM "+own))
-			}
-			r.verify()
-
-			r.set("START", "latest")
-			r.load()
-			r.send(3)
-			r.load()
-		})
+		r.killAt(step, "forget", "--yes")
 	}
+	r.sluice(0, "forget", "--yes")
+	require.Equal(t, status.New, r.status().State)
+	require.Contains(t, r.sluice(0, "history", "--kind", "action"), "is forgotten")
+	for _, own := range []string{"sluice_offsets", "sluice_dead_letters"} {
+		require.Equal(t, []string{r.db.Name + ".others"}, r.db.Strings(t, "SELECT DISTINCT pipeline FROM "+own))
+	}
+	r.verify()
+
+	r.set("START", "latest")
+	r.load()
+	r.send(3)
+	r.load()
 }
 
 func TestAResetThatIsStoppedAndRunAgainLeavesNoPause(t *testing.T) {

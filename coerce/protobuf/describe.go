@@ -27,8 +27,7 @@ func (m *message) describe() *declared.Type {
 		t.Protobuf = true
 		switch {
 		case f.repeated && f.message != nil && f.message.entry:
-			entry := f.message.describe()
-			t = &declared.Type{Kind: declared.Map, Items: f.message.fieldType(2), Parts: entry}
+			t = &declared.Type{Kind: declared.Map, Items: f.message.fieldType(2)}
 		case f.repeated:
 			t = &declared.Type{Kind: declared.Array, Items: t}
 		default:
@@ -96,7 +95,8 @@ func (m *message) asValue(d protoreflect.FieldDescriptor) *declared.Type {
 	case knownWrapper:
 		t = m.fieldType(1)
 		t.Narrow(parameter(d, "connect.type"))
-		switch t.Parts = m.typ; m.name {
+		t.Parts = m.typ
+		switch m.name {
 		case "google.protobuf.Struct", "google.protobuf.ListValue":
 			t.Parts = nil // Their members' names are data.
 		case "google.type.Decimal":

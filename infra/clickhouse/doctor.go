@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"sluice/handler"
+	"github.com/ClickHouse/ch-go/proto"
 
+	"sluice/handler"
 	"sluice/infra/clickhouse/internal/conn"
 	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/quote"
@@ -54,7 +55,8 @@ func (db *DB) examine(ctx context.Context, fix bool) ([]Finding, error) {
 		whole.add("routing", Unsafe, "", "%v", err)
 	}
 	state, err := db.examineState(ctx, v, fix)
-	if err != nil {
+	// The grant that this lacked is among the findings.
+	if err != nil && (!fault.HasCode(err, proto.ErrAccessDenied) || refusal(findings) == nil) {
 		return nil, err
 	}
 	all := &report{}
@@ -84,7 +86,7 @@ func (t *target) examine(ctx context.Context, l *localTable, fix bool) ([]Findin
 		}
 		return err
 	})
-	errs := l.replicas.VisitEach(ctx, group.behind, func(i int, s *conn.Session) error {
+	errs := l.replicas.VisitEach(ctx, group.behind(l.replicas), func(i int, s *conn.Session) error {
 		sh, err := t.readShape(ctx, s, l.name)
 		if err != nil {
 			return err

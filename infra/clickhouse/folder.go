@@ -1,6 +1,7 @@
 package clickhouse
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -22,44 +23,42 @@ const ownRoot = "/clickhouse/sluice"
 // Clusters that share a Keeper may each have a database of this name. A folder is this
 // cluster's only if a server that holds the target is in it.
 func (db *DB) ownFolder(ctx context.Context, s *conn.Session, h *home, v *survey) (string, error) {
-	prefix := digest(db.state.database)
 	switch {
 	case h.replicated() && strings.HasPrefix(h.root, ownRoot+"/"):
 		return path.Dir(h.root), nil
 	case h.replicated():
-		return ownRoot + "/" + prefix + "-" + digest(h.group), nil
+		return ownRoot + "/" + digest(db.state.database) + "-" + digest(h.group), nil
 	case v == nil || !slices.ContainsFunc(v.readings, func(r *reading) bool { return r.replicated }):
 		return "", nil
 	}
-	folder, err := db.joinedFolder(ctx, s, v)
-	if folder != "" || err != nil {
-		return folder, err
-	}
-	var shards []string
-	for _, r := range v.readings {
-		shards = append(shards, r.id)
-	}
-	return ownRoot + "/" + prefix + "-" + slices.Min(shards), nil
+	folder, _, err := db.findFolder(ctx, s, v)
+	return folder, err
 }
 
-// joinedFolder finds the folder that a server of the target is in, or gives "".
-func (db *DB) joinedFolder(ctx context.Context, s *conn.Session, v *survey) (string, error) {
+// findFolder finds the folder that a server of the target has joined, or else names a new one.
+// That is named after a host, so that pipelines of different tables, which may start at once
+// on different replicas, choose the same.
+func (db *DB) findFolder(ctx context.Context, s *conn.Session, v *survey) (folder string, joined bool, _ error) {
+	prefix := digest(db.state.database)
+	spare := ownRoot + "/" + prefix + "-" + slices.MinFunc(v.readings, func(a, b *reading) int { return cmp.Compare(a.id, b.id) }).id
 	ours, err := v.members(ctx)
 	if err != nil || len(ours) == 0 {
-		return "", err
+		return spare, false, err
 	}
+	folder = ownRoot + "/" + prefix + "-" + digest(slices.MinFunc(ours, func(a, b member) int { return cmp.Compare(a.host, b.host) }).host)
 	keeper := replication{keeper: "default"}
-	folders, err := s.Texts(ctx, conn.Query{
-		SQL: "SELECT concat(path, '/', name)" + keeper.nodes(ownRoot) + " AND startsWith(name, " + Literal(digest(db.state.database)) + ") ORDER BY ctime, name",
-	})
-	for _, folder := range folders {
-		keeper.root = folder + "/" + offsetsTable
+	known, err := s.Texts(ctx, conn.Query{SQL: "SELECT concat(path, '/', name)" + keeper.nodes(ownRoot) + " AND startsWith(name, " + Literal(prefix) + ") ORDER BY ctime, name"})
+	for _, other := range known {
+		keeper.root = other + "/" + offsetsTable
 		theirs, err := keeper.members(ctx, s)
 		if err != nil || slices.ContainsFunc(theirs, func(m member) bool { return m.among(ours) }) {
-			return folder, err
+			return other, true, err
+		}
+		if other == folder && len(theirs) > 0 {
+			folder = spare
 		}
 	}
-	return "", err
+	return folder, false, err
 }
 
 // confirmAbsent fails if a server lacks the offsets table only because it has not joined
@@ -69,11 +68,11 @@ func (db *DB) confirmAbsent(ctx context.Context, s *conn.Session) error {
 	if err != nil && !fault.IsAway(err) {
 		return nil // With no target to go by, there is nothing to find.
 	}
-	var folder string
-	if err == nil {
-		folder, err = db.joinedFolder(ctx, s, v)
+	if err != nil {
+		return err
 	}
-	if err == nil && folder != "" {
+	folder, joined, err := db.findFolder(ctx, s, v)
+	if err == nil && joined {
 		return fault.Away("%s has no copy of %s, which other replicas keep under %s. To give it one, run: sluice doctor --fix",
 			s.Address, db.state.name(offsetsTable), folder)
 	}
@@ -107,7 +106,10 @@ func (r replication) members(ctx context.Context, s *conn.Session) ([]member, er
 		var m member
 		err := row.Scan(&m.name, &m.host, &m.server)
 		m.name = path.Base(m.name)
-		members = append(members, m)
+		// A replica that is being made has no host yet.
+		if m.host != "" {
+			members = append(members, m)
+		}
 		return err
 	})
 	return members, err

@@ -79,7 +79,9 @@ func (sh *shape) accepts(native []coerce.NativeColumn) error {
 func (t *target) rowSettings(sh *shape, deadline time.Duration, own settings.Set) settings.Set {
 	var quorum settings.Set
 	for _, keeper := range sh.keepers() {
-		quorum = quorum.With(keeper.quorum(deadline))
+		if keeper.path != "" {
+			quorum = quorum.With(keeper.quorum(deadline))
+		}
 	}
 	// The DSN's settings are the user's too, and win over all that is not pinned.
 	return sh.peer.Accepted(settings.Lenient().With(settings.Strict(), quorum)).With(t.servers.Dialer.DSNSettings, t.cfg.Settings,

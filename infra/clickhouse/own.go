@@ -107,7 +107,7 @@ func (db *DB) prepare(ctx context.Context, tables []OwnTable) error {
 	if err != nil || len(homes) == 1 && first.path == "" {
 		return err
 	}
-	return conn.UnlessSomeAnswered(db.state.replicas.VisitEach(ctx, first.behind, func(_ int, s *conn.Session) error { return db.join(ctx, s, first, tables) }))
+	return conn.UnlessSomeAnswered(db.state.replicas.VisitEach(ctx, first.behind(db.state.replicas), func(_ int, s *conn.Session) error { return db.join(ctx, s, first, tables) }))
 }
 
 // homes looks at every address. One that is away gives nil.

@@ -15,6 +15,7 @@ var dropsTokens = regexp.MustCompile(`^25\.12\.[123](\.|$)`)
 // A JSON column is sent as texts, a form that came in 24.10. An older release is sent a String
 // to cast, which it cannot do inside another type.
 var (
+	dynamic    = regexp.MustCompile(`(^|[( ])Dynamic([(),]|$)`)
 	plainJSON  = regexp.MustCompile(`^JSON\b`)
 	nestedJSON = regexp.MustCompile(`^\w+\(.*[( ]JSON[(),]|^\w+\(JSON[(),]`)
 )
@@ -31,8 +32,13 @@ func (sh *shape) checkVersion(r *report) {
 		unsafe("which ignores the token of an insert with a transform or a DEFAULT column, so a retried batch would be stored twice", "25.12.4")
 	}
 	for _, c := range sh.inputs() {
-		if sh.peer.Before(24, 10) && c.fillable() && nestedJSON.MatchString(c.typ) && !plainJSON.MatchString(c.typ) {
+		switch {
+		case !sh.peer.Before(24, 10) || !c.fillable() || plainJSON.MatchString(c.typ):
+		case nestedJSON.MatchString(c.typ):
 			unsafe("which cannot be sent JSON inside another type, as in the column "+c.name, "24.10")
+		case dynamic.MatchString(c.typ):
+			r.add("version", Warning, "", "ClickHouse at %s is version %s, which refuses a batch with an object for the Dynamic column %s: "+
+				"if messages may have one there, upgrade it to 24.10 or later", sh.address, sh.peer.Version, c.name)
 		}
 	}
 	r.pass("version", "ClickHouse %s", sh.peer.Version)

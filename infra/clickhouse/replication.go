@@ -47,7 +47,8 @@ func readReplication(ctx context.Context, s *conn.Session, name quote.Table, eng
 	}
 	r.table = name
 	err := s.Scan(ctx, "SELECT zookeeper_name, zookeeper_path, replica_path, toUInt64(total_replicas), "+
-		"zookeeper_name != 'default' AND NOT hasColumnInTable('system', 'zookeeper', 'zookeeperName') FROM system.replicas WHERE "+name.Where("table"),
+		"zookeeper_name != 'default' AND assumeNotNull((SELECT count() FROM system.columns WHERE database = 'system' AND table = 'zookeeper' AND name = 'zookeeperName')) = 0 "+
+		"FROM system.replicas WHERE "+name.Where("table"),
 		&r.keeper, &r.root, &r.path, &r.replicas, &r.unreadable)
 	if err == nil && r.replicas == 0 {
 		err = fault.Away("%s on %s is not connected to Keeper", name, s.Address)
@@ -59,10 +60,12 @@ func readReplication(ctx context.Context, s *conn.Session, name quote.Table, eng
 // quorum has rows wait for most replicas, where one of them may then be down. On two
 // there is none: to switch between 2 and 1 would lose rows.
 func (r replication) quorum(deadline time.Duration) settings.Set {
+	quorum := quorumOf("auto", deadline)
 	if r.replicas < 3 {
-		return nil
+		// The wait also bounds a quorum that the user asks for.
+		delete(quorum, "insert_quorum")
 	}
-	return quorumOf("auto", deadline)
+	return quorum
 }
 
 func quorumOf(replicas string, wait time.Duration) settings.Set {
@@ -214,11 +217,13 @@ func (r replication) confirm(ctx context.Context, s *conn.Session, parts map[str
 	return err
 }
 
-// behind is how many of the table's servers to look for behind an address, which may be a
-// load balancer's. The search costs some connections, so this suits what is done seldom.
-func (r replication) behind(*conn.Server) int {
-	if r.path == "" {
-		return 1
+// behind says how many of the table's servers to look for behind each address, which may be a
+// load balancer's. A search costs some connections, so none is made where each replica has an address.
+func (r replication) behind(all conn.Replicas) func(*conn.Server) int {
+	return func(srv *conn.Server) int {
+		if r.path == "" || !srv.Balanced() && uint64(len(all)) >= max(2, r.replicas) {
+			return 1
+		}
+		return 16
 	}
-	return 16
 }

@@ -176,7 +176,7 @@ func (l *localTable) compare(ctx context.Context) error {
 	case !due || group.path == "":
 		return nil
 	case !l.searched.Swap(true):
-		most = group.behind
+		most = group.behind(l.replicas)
 	}
 	readings := make([][]*reading, len(l.replicas))
 	err := conn.UnlessSomeAnswered(l.replicas.VisitEach(ctx, most, func(i int, s *conn.Session) error {

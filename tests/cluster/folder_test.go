@@ -30,6 +30,19 @@ func TestClustersThatShareAKeeper(t *testing.T) {
 		require.Equal(t, folder(first.shards[0][0]), folder(first.shards[0][1]))
 	})
 
+	t.Run("pipelines that start at once on different replicas share one folder", func(t *testing.T) {
+		r := newReplicated(t, east)
+		dbs := r.shards[0]
+		var doctors []*testbed.Process
+		for i, table := range []string{"events", "copies"} {
+			doctors = append(doctors, testbed.StartSluice(t, r.settings.With(testbed.Settings{"CLICKHOUSE_DSN": dbs[i].DSN(), "TABLE": table}), "doctor", "--fix"))
+		}
+		for _, doctor := range doctors {
+			require.Zero(t, doctor.Wait(t).Code)
+		}
+		require.Equal(t, folder(dbs[0]), folder(dbs[1]))
+	})
+
 	t.Run("tables that the release made stay, and only their own cluster joins them", func(t *testing.T) {
 		first := newReplicated(t, east)
 		second, dbs := first.beside(west), first.shards[0]

@@ -119,7 +119,22 @@ func TestAZoneFails(t *testing.T) {
 func TestReplicasThatDiffer(t *testing.T) {
 	t.Parallel()
 	keeper := testbed.StartKeeper(t)
-	shard := keeper.StartShard(t, "1", 2, testbed.ClickHouseOptions{})
+	least := []string{
+		"GRANT SHOW, SELECT, INSERT, CREATE TABLE, CREATE VIEW, SYSTEM SYNC REPLICA ON test*.*", "GRANT TABLE ENGINE ON *",
+		"GRANT SELECT ON system.parts", "GRANT SELECT ON system.processes", "GRANT SELECT ON system.replicas", "GRANT SELECT ON system.replicated_merge_tree_settings",
+	}
+	shard := keeper.StartShard(t, "1", 2, testbed.ClickHouseOptions{Users: []testbed.User{
+		{Name: "lacking", Grants: least}, {Name: "least", Grants: append(slices.Clone(least), "GRANT SELECT ON system.zookeeper")},
+	}})
+
+	t.Run("the documented grants are enough for a replay", func(t *testing.T) {
+		r := newReplicated(t, shard)
+		require.Contains(t, r.sluice(2, testbed.Settings{"CLICKHOUSE_USER": "lacking"}, "doctor"), "GRANT SELECT ON system.zookeeper TO lacking")
+		r.settings["CLICKHOUSE_USER"] = "least"
+		r.pending(r.through()[0], testbed.BeforeDataReply)
+		r.sluice(0, testbed.Settings{"CLICKHOUSE_DSN": r.shards[0][1].DSN()}, "run")
+		r.verifyCopies(r.shards[0])
+	})
 
 	t.Run("a load balancer, and an ALTER that has reached only one", func(t *testing.T) {
 		r := newReplicated(t, shard)

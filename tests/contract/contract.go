@@ -9,6 +9,7 @@ package contract
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -38,6 +39,8 @@ type Setup struct {
 	// Restarts says that the test restarts, kills or restores the server.
 	Restarts bool
 	Logs     Logs
+	// Floods says that the test fills a window, which replicas trim only later.
+	Floods bool
 }
 
 // Logs is what a worker may do with the server's logs.
@@ -106,16 +109,29 @@ type Server interface {
 // within a scheduler of its own.
 func Run(t *testing.T, with func(t *testing.T, setup Setup, body func(Server))) {
 	t.Helper()
-	for _, facts := range [][]fact{swapFacts(), tokenFacts(), fenceFacts(), evidenceFacts(), letterFacts(), receiptFacts(), choreFacts()} {
-		for _, f := range facts {
-			t.Run(f.name, func(t *testing.T) {
-				with(t, f.setup, func(server Server) {
-					s := &scene{T: t, Server: server, Ports: server.Worker(), ctx: server.Context()}
-					require.NoError(t, s.Store.Prepare(s.ctx))
-					f.check(s)
-				})
+	run(t, append(commonFacts(), choreFacts()...), with)
+}
+
+// RunReplicated runs the part of the suite that holds as it is for a shard of several replicas.
+func RunReplicated(t *testing.T, with func(t *testing.T, setup Setup, body func(Server))) {
+	t.Helper()
+	run(t, slices.DeleteFunc(commonFacts(), func(f fact) bool { return f.setup.Restarts || f.setup.Floods || f.setup.Logs != Flushed }), with)
+}
+
+func commonFacts() []fact {
+	return slices.Concat(swapFacts(), tokenFacts(), fenceFacts(), evidenceFacts(), letterFacts(), receiptFacts())
+}
+
+func run(t *testing.T, facts []fact, with func(t *testing.T, setup Setup, body func(Server))) {
+	t.Helper()
+	for _, f := range facts {
+		t.Run(f.name, func(t *testing.T) {
+			with(t, f.setup, func(server Server) {
+				s := &scene{T: t, Server: server, Ports: server.Worker(), ctx: server.Context()}
+				require.NoError(t, s.Store.Prepare(s.ctx))
+				f.check(s)
 			})
-		}
+		})
 	}
 }
 

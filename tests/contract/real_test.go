@@ -28,6 +28,8 @@ type server struct {
 	t     *testing.T
 	db    *testbed.Database
 	setup contract.Setup
+	// addrs are those that the next worker is given.
+	addrs []string
 }
 
 func newServer(t *testing.T, setup contract.Setup) *server {
@@ -38,23 +40,31 @@ func newServer(t *testing.T, setup contract.Setup) *server {
 	} else {
 		s.db = testbed.SharedClickHouse(t).Database(t)
 	}
-	engine := "MergeTree"
-	if setup.Replacing {
-		engine = "ReplacingMergeTree"
-	}
-	clauses := fmt.Sprintf(" PARTITION BY _offset %% %d ORDER BY _offset SETTINGS non_replicated_deduplication_window = %d", contract.TablePartitions, contract.Window)
-	s.db.Exec(t, "CREATE TABLE events (n Int64, _topic String, _partition Int32, _offset Int64, _row UInt32, _batch UInt64, "+
-		fmt.Sprintf("CONSTRAINT no_poison CHECK n != %d) ENGINE = ", contract.Poison)+engine+clauses)
-	if setup.View {
-		s.db.Exec(t, "CREATE TABLE copies (_offset Int64) ENGINE = MergeTree"+clauses, "CREATE MATERIALIZED VIEW copy TO copies AS SELECT _offset FROM events")
-	}
+	s.addrs = []string{s.db.Server.Addr}
+	s.db.Exec(t, tables(setup, "non_replicated", func(family, _ string) string { return family })...)
 	return s
+}
+
+// tables gives the statements that make the target. kind starts the name of the window's setting.
+func tables(setup contract.Setup, kind string, engine func(family, table string) string) []string {
+	family := "MergeTree"
+	if setup.Replacing {
+		family = "ReplacingMergeTree"
+	}
+	clauses := fmt.Sprintf(" PARTITION BY _offset %% %d ORDER BY _offset SETTINGS %s_deduplication_window = %d", contract.TablePartitions, kind, contract.Window)
+	statements := []string{"CREATE TABLE events (n Int64, _topic String, _partition Int32, _offset Int64, _row UInt32, _batch UInt64, " +
+		fmt.Sprintf("CONSTRAINT no_poison CHECK n != %d) ENGINE = ", contract.Poison) + engine(family, "events") + clauses}
+	if setup.View {
+		statements = append(statements, "CREATE TABLE copies (_offset Int64) ENGINE = "+engine("MergeTree", "copies")+clauses,
+			"CREATE MATERIALIZED VIEW copy TO copies AS SELECT _offset FROM events")
+	}
+	return statements
 }
 
 func (s *server) Context() context.Context { return s.t.Context() }
 
 func (s *server) Worker() contract.Ports {
-	cfg := clickhouse.Config{DSN: s.db.DSN() + "?dial_timeout=1m", Table: "events", Timeout: testbed.Patience}
+	cfg := clickhouse.Config{DSN: s.db.DSNVia(s.addrs...) + "?dial_timeout=1m", Table: "events", Timeout: testbed.Patience}
 	if s.setup.Logs == contract.Unflushed {
 		cfg.User = "unflushing"
 	}

@@ -5,6 +5,7 @@ package contract_test
 import (
 	"fmt"
 	"math"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 	"sluice/handler"
 	"sluice/infra/clickhouse"
 	"sluice/offsets"
+	"sluice/tests/contract"
 	"sluice/tests/testbed"
 )
 
@@ -229,5 +231,41 @@ func TestTheStateOnTwoReplicas(t *testing.T) {
 		require.ErrorContains(t, r.away(err), "only a replica which is down may have (1-r1)")
 		r.revive(0)
 		require.Equal(t, []string{"open", "open"}, []string{r.says(b), r.says(a)})
+	})
+}
+
+// replicatedServer is a contract.Server of true replicas. Each new worker prefers another.
+type replicatedServer struct {
+	*server
+	copies testbed.Copies
+}
+
+func (s replicatedServer) Worker() contract.Ports {
+	defer slices.Reverse(s.addrs)
+	return s.server.Worker()
+}
+
+func (s replicatedServer) sync() {
+	s.copies.Sync(s.t, s.db.Strings(s.t, "SELECT table FROM system.replicas WHERE database = currentDatabase()")...)
+}
+
+func (s replicatedServer) Stored() [][]int64 {
+	s.sync()
+	return s.server.Stored()
+}
+
+func (s replicatedServer) Entries() []uint64 {
+	s.sync()
+	return s.server.Entries()
+}
+
+func TestRealReplicas(t *testing.T) {
+	t.Parallel()
+	shard := testbed.StartKeeper(t).StartShard(t, "1", 2, testbed.ClickHouseOptions{})
+	contract.RunReplicated(t, func(t *testing.T, setup contract.Setup, body func(contract.Server)) {
+		t.Helper()
+		copies := shard.Database(t, testbed.Unique("test"), tables(setup, "replicated", func(family, table string) string { return testbed.ReplicatedEngine(family, table) })...)
+		defer copies.Exec(t, "DROP DATABASE "+copies[0].Name)
+		body(replicatedServer{&server{t: t, db: copies[0], setup: setup, addrs: copies.Addrs()}, copies})
 	})
 }

@@ -49,7 +49,7 @@ func tokenFacts() []fact {
 			s.insert("a", 0, 1)
 			s.holds(0, 1)
 		}},
-		{"the counter shows the blocks that evict a token", Setup{}, func(s *scene) {
+		{"the counter shows the blocks that evict a token", Setup{Floods: true}, func(s *scene) {
 			start := s.window()
 			require.Equal(s, int64(Window), start.Blocks)
 			require.False(s, start.Replicated)

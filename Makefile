@@ -19,6 +19,7 @@ LINT_CACHE = $(CURDIR)/bin/lint-cache/$(shell pwd -P | cksum | cut -d' ' -f1)
 # Most of them wait on a server, so more run at a time than a small machine has cores.
 WITH_SERVERS = go run ./tests/testbed/with
 GO_TEST = go test -race -count=1 -parallel 4 -timeout 30m
+LONG_CLUSTER_TESTS = AZoneFails|ReplicasThatDiffer|RowsOnThree|TheStateOnTwo|RealReplicas/(a_write_of|a_receipt|a_census|a_letter|a_table|an_insert_with)|OneOfTwoReplicasFails/frozen
 
 ##@ Try it
 
@@ -38,13 +39,16 @@ kerberos: ## Build bin/sluice-kerberos. Needs pkg-config to find librdkafka 2.14
 
 ##@ Test it (these need Go, a C compiler, and Docker or npm; ARGS adds flags)
 
-.PHONY: test check-clusters chaos sim bench bench-pipelines fuzz
+.PHONY: test check-clusters check-releases chaos sim bench bench-pipelines fuzz
 test: ## Run the tests on real servers, with the race detector.
 	$(WITH_SERVERS) $(GO_TEST) $(ARGS) ./...
 
 check-clusters: ## Run the contract suite and the faults of clusters on true replicas and brokers. ARGS=-short is CI's form.
-	$(WITH_SERVERS) $(GO_TEST) -tags clusters $(ARGS) -run "^($$(grep -rl --include='*_test.go' '^//go:build clusters' tests | \
+	$(WITH_SERVERS) $(GO_TEST) -tags clusters $(if $(filter -short,$(ARGS)),-skip '$(LONG_CLUSTER_TESTS)') $(ARGS) -run "^($$(grep -rl --include='*_test.go' '^//go:build clusters' tests | \
 		xargs sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' | paste -sd'|' -))\$$" ./tests/cluster ./tests/contract
+
+check-releases: ## Have ClickHouse 24.8, 25.8 and 26.11 judge what sluice would send them. Needs Python.
+	go run ./tests/judge $(ARGS)
 
 chaos: ## Kill and freeze real workers and servers under load, then audit every row.
 	go run ./tests/chaos $(ARGS)

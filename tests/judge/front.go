@@ -66,7 +66,7 @@ func (st statement) reading(path string) string {
 	case !st.awaitsBlock():
 		return strings.ReplaceAll(st.sql, "FROM sluice_block", "FROM "+file+")")
 	case strings.HasSuffix(st.sql, " VALUES"):
-		return strings.TrimSuffix(st.sql, "VALUES") + "FROM INFILE " + clickhouse.Literal(path) + " FORMAT Native"
+		return strings.TrimSuffix(st.sql, "VALUES") + "SELECT * FROM " + file + ")"
 	}
 	return inputCall.ReplaceAllLiteralString(strings.TrimSuffix(st.sql, " FORMAT Native"), file+", '")
 }
@@ -113,7 +113,8 @@ func (f *front) run(st statement, format string) (output []byte, events map[stri
 	if err == nil && len(set) > 0 {
 		defer func() { _, _ = f.engine.Run("SET "+strings.Join(reset, ", "), "CSV") }()
 	}
-	do(st.reading(path), format)
+	// Python takes only text, and a byte that is none can only be in a literal.
+	do(strings.ReplaceAll(st.reading(path), "\xff", `\xff`), format)
 	return output, nil, err
 }
 
@@ -205,6 +206,7 @@ func (f *front) answer(out *proto.Buffer, st statement) {
 			e.Code, e.Message = proto.Error(code), m[2]
 		}
 		out.Reset()
+		f.putHeader(out, st)
 		proto.ServerCodeException.Encode(out)
 		e.EncodeAware(out, revision)
 		return
@@ -222,6 +224,26 @@ func (f *front) answer(out *proto.Buffer, st statement) {
 		})
 	}
 	proto.ServerCodeEndOfStream.Encode(out)
+}
+
+// putHeader sends the columns of a SELECT on a block, as a server does once it has accepted the statement.
+func (f *front) putHeader(out *proto.Buffer, st statement) {
+	if st.block == nil || st.awaitsBlock() {
+		return
+	}
+	st.sql = "DESCRIBE (" + st.sql + ")"
+	described, _, err := f.run(st, "TSV")
+	if err != nil {
+		return
+	}
+	startBlock(out)
+	out.PutUVarInt(uint64(bytes.Count(described, []byte("\n"))))
+	out.PutUVarInt(0)
+	for line := range strings.Lines(string(described)) {
+		fields := strings.Split(line, "\t")
+		out.PutString(fields[0])
+		out.PutString(fields[1])
+	}
 }
 
 func startBlock(out *proto.Buffer) {

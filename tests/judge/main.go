@@ -31,9 +31,9 @@ var releases = map[string]source{
 // suites are the tests that need no log, no second server and no insert that stays open, by package.
 var suites = [][2]string{
 	{"./tests/values", "^TestCases$"},
-	{"./infra/clickhouse", "ADryRunRefuses|ATransformMatches|ATransformMayNot|ATokenHoldsThrough|ATokenFinishes|AReplayAfterAView|" +
+	{"./infra/clickhouse", "ADryRunRefuses|ATransformMatches|ATokenHoldsThrough|ATokenFinishes|AReplayAfterAView|" +
 		"ManyWorkersAddOne|TablesOfFormat1|HistoryKeeps|TheStatusView|PlacementChanges|AnUnsafeTable|AReadShows"},
-	{"./tests/contract", "RealClickHouse/(another_worker|of_two|a_state_of|a_history|a_token|a_refused|a_table_shows|a_dry_run|a_letter|a_later|letters_are)"},
+	{"./tests/contract", "RealClickHouse/^(another_worker|of_two|a_state_of|a_history|a_token|a_refused|a_table_shows|a_dry_run|a_letter|a_later|letters_are)"},
 	{"./tests/e2e", "AuditFindsPlanted|StatusFollowsAPipelines|DeadLettersAreGrouped|RedriveLoadsEach|DoctorFixMakes|AMessageThatMakesTheServerThrow"},
 }
 

@@ -32,10 +32,9 @@ func StartEngine(t TB, requirement string) *Engine {
 	replies, replying, err := os.Pipe()
 	must(t, "making a pipe", err)
 	dir := TempDir(t)
-	script, config := filepath.Join(dir, "engine.py"), filepath.Join(dir, "config.xml")
-	must(t, "writing the engine's files", errors.Join(os.WriteFile(script, engineScript, 0o600),
-		os.WriteFile(config, []byte("<clickhouse>"+logsXML(ClickHouseOptions{})+"</clickhouse>"), 0o600)))
-	cmd := exec.Command("python3", script, filepath.Join(dir, "data")+"?config-file="+config)
+	script := filepath.Join(dir, "engine.py")
+	must(t, "writing the engine's script", os.WriteFile(script, engineScript, 0o600))
+	cmd := exec.Command("python3", script, filepath.Join(dir, "data"))
 	cmd.Env, cmd.ExtraFiles = append(os.Environ(), "PYTHONPATH="+packages), []*os.File{replying}
 	requests, err := cmd.StdinPipe()
 	must(t, "making a pipe", err)

@@ -7,12 +7,9 @@ import sys
 
 import chdb
 
-# An INSERT waits for more rows on standard input, unless that is empty.
-requests = os.fdopen(os.dup(0))
-os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 connection = chdb.connect(sys.argv[1])
 replies = os.fdopen(3, "w")
-for line in requests:
+for line in sys.stdin:
     request = json.loads(line)
     try:
         output = connection.query(request["SQL"], request["Format"]).bytes()

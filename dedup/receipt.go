@@ -40,8 +40,8 @@ func (c *Case) collectReceipts() (t tally, _ *Step) {
 		case receipt != nil:
 			t.receipts = append(t.receipts, *receipt)
 			continue
-		case read && logged.At.Sub(c.ClearAt) < logged.Lag:
-			late = &Step{Action: Wait, Reason: "the server has yet to write its logs"}
+		case read && c.late(logged):
+			late = waitForLogs()
 		}
 		t.lacking = append(t.lacking, i)
 	}
@@ -82,14 +82,21 @@ func (c *Case) receipt(i int, expected *offsets.Expected, risk *string) (*Receip
 	// The log gives only a count of parts, which says something only if every try sent the same rows.
 	committed := logged.Parts >= best.Blocks && expected != nil && expected.Counts.Records == c.Batch.Records
 	const emptyToken = "ClickHouse has restarted since, and holds its token, but a kill can leave a token without its rows"
+	// A receipt for the missing rows does not count the others, so after a restart only a look shows what is left.
+	onlyMissing := c.Batch.Attempt.Send == offsets.SendMissing
+	lookAgain := onlyMissing && restarted && c.noEvidence() == ""
 	switch {
-	case plain >= 0:
-	case c.Batch.Attempt.Send == offsets.SendMissing:
+	case lookAgain && ack == nil:
+		return nil, nil
+	case plain >= 0 && !lookAgain:
+	case onlyMissing:
 		return nil, c.inDoubt("the server holds the token of rows that the table lacks")
 	case committed:
 	case !restarted:
 		// Only a state that was restored sends a token for the first time twice.
 		return nil, c.inDoubt("the server already held its token, from a try that the state does not know of")
+	case c.late(logged):
+		return nil, waitForLogs()
 	case c.TrustsRestarts && c.noEvidence() != "" && !c.Idempotent:
 		*risk = emptyToken
 	default:
@@ -100,6 +107,11 @@ func (c *Case) receipt(i int, expected *offsets.Expected, risk *string) (*Receip
 	}
 	return &best, nil
 }
+
+// late reports whether logs may have been read before they showed the last try.
+func (c *Case) late(logged Logged) bool { return logged.At.Sub(c.ClearAt) < logged.Lag }
+
+func waitForLogs() *Step { return &Step{Action: Wait, Reason: "the server has yet to write its logs"} }
 
 // speaksForItself reports whether a receipt shows that its rows were written. The
 // word "duplicate" does so only of a token that was always sent with the same rows,

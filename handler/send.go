@@ -112,6 +112,9 @@ func (s *settler) note(w *work, shard int, try shardTry) error {
 	switch {
 	case try.err == nil:
 		w.Tries[shard], w.Acks[shard], w.blocks = dedup.Unknown, &try.receipt, max(w.blocks, try.receipt.Blocks)
+		if try.receipt.Duplicates > 0 {
+			w.ClearAt = s.register.Clock() // The part log may have to show this try too.
+		}
 	case refused && !refusal.Heavy:
 		w.Refusal = refusal.Error()
 		if try.passed && w.Tries[shard] == dedup.Never {

@@ -80,7 +80,7 @@ func receiptRemovals() []removal {
 		{safeguard: "the receipt is asked for", file: "dedup/receipt.go",
 			site: "slices.Clone({{logged.Receipts}})", change: instead("nil"), focus: "view,full logs,crash,changed view", finds: "HALTED"},
 		{safeguard: "a log that is late is waited for", file: "dedup/receipt.go",
-			site: "case {{read}} && logged.At", change: never, focus: "bare,unflushed logs,lost reply,window reset", finds: "HALTED"},
+			site: "case {{read}} && c.late", change: never, focus: "bare,unflushed logs,lost reply,window reset", finds: "HALTED"},
 		{safeguard: "a restored backup voids a receipt", file: "dedup/receipt.go",
 			site: "if {{!logged.Restored}} {", change: always, focus: "full logs,backup and restore"},
 		{safeguard: "a receipt is of one plan", file: "dedup/identity.go",

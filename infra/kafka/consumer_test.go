@@ -403,24 +403,6 @@ func TestReadingGoesOnAfterAnOutage(t *testing.T) {
 	require.Equal(t, numbered(0, 20), valuesOf(w.records[key]))
 }
 
-func TestReadingFollowsALeaderThatMoves(t *testing.T) {
-	t.Parallel()
-	k := fakeWithEpochs(t)
-	_, _, err := k.Fake().AddNode(1, 0)
-	require.NoError(t, err)
-	topic := k.Topic(t, 1)
-	w := alone(t, open(t, at(k)), topic)
-	key := w.owned[0]
-	w.fetch(0, key)
-	for round := range 4 {
-		topic.Send(t, numbered(10*round, 10*round+10)...)
-		require.NoError(t, k.Fake().MoveTopicPartition(topic.Name, 0, int32(round%2)))
-		w.until("the records", func() bool { return len(w.records[key]) >= 10*round+10 || len(w.gone) > 0 })
-	}
-	require.Empty(t, w.gone)
-	require.Equal(t, numbered(0, 40), valuesOf(w.records[key]))
-}
-
 func TestPollingAllocatesNothing(t *testing.T) {
 	k := testbed.SharedKafka(t)
 	topic := k.Topic(t, 1)

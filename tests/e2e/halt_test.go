@@ -168,7 +168,7 @@ func TestARecreatedTopicIsAdopted(t *testing.T) {
 	require.NotEmpty(t, r.audit(0).Limits)
 }
 
-// The broker comes back from an older copy of its disk. That is kfake here, since its folder is at hand.
+// The broker comes back from an older copy of its disk. That is kfake here, which cannot say where a leader epoch ends.
 func TestATruncatedLogIsAdopted(t *testing.T) {
 	t.Parallel()
 	disk, backup := filepath.Join(t.TempDir(), "disk"), filepath.Join(t.TempDir(), "backup")

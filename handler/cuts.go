@@ -215,7 +215,8 @@ func (t *topics) checkCuts(ctx context.Context, lane string, keys []offsets.Key)
 // checkDraft lets a draft pass only if it goes on with the log that the state is of.
 // While a partition's leader stays, that takes no question.
 func (t *topics) checkDraft(ctx context.Context, d *intake.Draft) error {
-	if err := t.checkTopics(ctx, t.lane, d.Keys()); err != nil {
+	keys, err := t.checkTopics(ctx, t.lane, d.Keys())
+	if err != nil {
 		return err
 	}
 	doubted := map[offsets.Key]offsets.Marks{}
@@ -226,13 +227,7 @@ func (t *topics) checkDraft(ctx context.Context, d *intake.Draft) error {
 			doubted[key] = fresh
 		}
 	}
-	if len(doubted) == 0 {
-		return nil
-	}
-	keys, err := t.existing(ctx, slices.SortedFunc(maps.Keys(doubted), offsets.Key.Compare))
-	if err != nil {
-		return err
-	}
+	keys = slices.DeleteFunc(keys, func(k offsets.Key) bool { return doubted[k] == nil })
 	if _, err := t.checkCuts(ctx, t.lane, keys); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -138,12 +139,16 @@ func (s *settler) reread(ctx context.Context, w *work) error {
 func (s *settler) readKafka(ctx context.Context, w *work) ([]coerce.Record, error) {
 	b := &w.batch
 	// A log that ends inside a range would be waited on for ever.
-	if err := s.topics.checkLogs(ctx, b.Lane, b.Keys()); err != nil {
+	keys, err := s.topics.checkTopics(ctx, b.Lane, b.Keys())
+	if err != nil {
+		return nil, err
+	}
+	if err := s.topics.checkBounds(ctx, b.Lane, keys); err != nil {
 		return nil, err
 	}
 	var records []coerce.Record
 	found := map[offsets.Key]offsets.Part{}
-	err := s.Kafka.Read(ctx, b.Ranges(), func(run []coerce.Record) error {
+	err = s.Kafka.Read(ctx, b.Ranges(), func(run []coerce.Record) error {
 		for i := range run {
 			records = append(records, run[i].Clone())
 			part := found[keyOf(&run[i])]
@@ -153,7 +158,7 @@ func (s *settler) readKafka(ctx context.Context, w *work) ([]coerce.Record, erro
 		return nil
 	})
 	if gone, ok := errors.AsType[*GoneError](err); ok {
-		return nil, &AwayError{"kafka", gone} // The next try's check of the logs names the cause.
+		return nil, cmp.Or[error](s.topics.checkLogs(ctx, b.Lane, keys), &AwayError{"kafka", gone})
 	}
 	if err != nil {
 		return nil, err

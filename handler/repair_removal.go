@@ -66,7 +66,7 @@ func (r *repair) remove(ctx context.Context, ranges []offsets.Range) error {
 		doomed, kept, keys, rest = append(doomed, more...), kept+stay, append(keys, rest[0].Key), rest[n:]
 	}
 	// Only now do these show that the rows were seen while the repair held the offsets, and that those are of one log.
-	if err := r.topics.checkTopics(ctx, r.lane, slices.Compact(keys)); err != nil {
+	if _, err := r.topics.checkTopics(ctx, r.lane, slices.Compact(keys)); err != nil {
 		return err
 	}
 	if err := r.register.Read(ctx); err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"sluice/coerce"
@@ -162,7 +161,7 @@ func (s *settler) follow(w *work) dedup.Case {
 		w.Progress, w.Seen = dedup.Fresh(b, s.register.Worker, now)
 		w.records = records
 	}
-	if !slices.Equal(b.Parts, w.batch.Parts) {
+	if !b.SameParts(&w.batch) {
 		w.forgetRows()
 	}
 	w.batch = *b

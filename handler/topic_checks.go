@@ -93,13 +93,16 @@ func shortened(state *offsets.State, lane string, keys []offsets.Key, heads map[
 	return truncated(short, sign)
 }
 
-// checkTopics halts a lane if a topic is not the one that its offsets are of.
-func (t *topics) checkTopics(ctx context.Context, lane string, keys []offsets.Key) error {
+// checkTopics halts a lane if a topic is not the one that its offsets are of, or is gone
+// with a batch pending. It returns the partitions that Kafka has.
+func (t *topics) checkTopics(ctx context.Context, lane string, keys []offsets.Key) ([]offsets.Key, error) {
 	cluster, err := t.describe(ctx, keys)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return t.register.HaltOn(ctx, lane, func(state *offsets.State) *offsets.Halt { return recreated(state, cluster, keys) })
+	return cluster.among(keys), t.register.HaltOn(ctx, lane, func(state *offsets.State) *offsets.Halt {
+		return cmp.Or(recreated(state, cluster, keys), deleted(state, lane, cluster, keys))
+	})
 }
 
 // checkLogs halts a lane if a log no longer holds what the lane needs next. A
@@ -111,15 +114,8 @@ func (t *topics) checkLogs(ctx context.Context, lane string, keys []offsets.Key)
 
 // wholeLogs is checkLogs, and returns the logs whose leader epochs show that they were not cut.
 func (t *topics) wholeLogs(ctx context.Context, lane string, keys []offsets.Key) (map[offsets.Key]bool, error) {
-	cluster, err := t.describe(ctx, keys)
+	keys, err := t.checkTopics(ctx, lane, keys)
 	if err != nil {
-		return nil, err
-	}
-	err = t.register.HaltOn(ctx, lane, func(state *offsets.State) *offsets.Halt {
-		return cmp.Or(recreated(state, cluster, keys), deleted(state, lane, cluster, keys))
-	})
-	keys = cluster.among(keys)
-	if err != nil || len(keys) == 0 {
 		return nil, err
 	}
 	whole, err := t.checkCuts(ctx, lane, keys)

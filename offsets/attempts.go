@@ -2,7 +2,6 @@ package offsets
 
 import (
 	"errors"
-	"slices"
 	"time"
 )
 
@@ -25,7 +24,7 @@ func (a *Attempt) Owner() (worker string, since time.Time) {
 // Still returns the stored batch, if it is pending just as it was seen.
 func (s *State) Still(seen *Batch) (*Batch, error) {
 	b := s.Batch(seen.ID)
-	if b == nil || b.Attempt.Number != seen.Attempt.Number || !slices.Equal(b.Parts, seen.Parts) {
+	if b == nil || b.Attempt.Number != seen.Attempt.Number || !b.SameParts(seen) {
 		return nil, ErrMoved
 	}
 	owner, since := b.Attempt.Owner()

@@ -68,6 +68,14 @@ func (b *Batch) Part(key Key) (Part, bool) {
 	return b.Parts[i], true
 }
 
+// SameParts leaves tails aside, since an older build's swap erases them.
+func (b *Batch) SameParts(other *Batch) bool {
+	return slices.EqualFunc(b.Parts, other.Parts, func(x, y Part) bool {
+		x.Tail = y.Tail
+		return x == y
+	})
+}
+
 // Keys lists the batch's partitions.
 func (b *Batch) Keys() []Key {
 	keys := make([]Key, len(b.Parts))

@@ -1,13 +1,13 @@
 package handler
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"sluice/coerce"
+	"sluice/handler/internal/blame"
 	"sluice/handler/internal/intake"
 	"sluice/handler/internal/outage"
 	"sluice/handler/internal/register"
@@ -163,35 +163,24 @@ func (r *redrive) rehearse(ctx context.Context) (total offsets.Counts, err error
 }
 
 // foresee counts the rows of a block that the server would store, and the messages that it would refuse.
-func (r *redrive) foresee(ctx context.Context, block *coerce.Block) (offsets.Counts, error) {
-	rows := block.Rows()
-	if rows == 0 {
-		return offsets.Counts{}, nil
-	}
+func (r *redrive) foresee(ctx context.Context, block *coerce.Block) (counts offsets.Counts, err error) {
 	block.Stamp(0, r.register.Now())
-	stored, err := outage.Value(ctx, r.wait, func(ctx context.Context) ([]coerce.Origin, error) { return r.Target.DryRun(ctx, r.target.table, block) })
-	switch {
-	case err == nil && stored == nil:
-		return offsets.Counts{Rows: int64(rows)}, nil
-	case !is[*RefusedError](err):
-		return offsets.Counts{Rows: int64(len(stored)), Filtered: int64(max(0, rows-len(stored)))}, err
-	}
-	first, last, middle := originID(block.Origin(0)), originID(block.Origin(rows-1)), originID(block.Origin(rows/2))
-	if first == last {
-		return offsets.Counts{Rejected: 1}, nil
-	}
-	// The halves part between two messages.
-	var early, late []int
-	for row := range rows {
-		if id := originID(block.Origin(row)); id == first || len(late) == 0 && id != middle && middle != first {
-			early = append(early, row)
-		} else {
-			late = append(late, row)
+	err = blame.Sift(block, func(piece *coerce.Block, alone bool) (bool, error) {
+		stored, err := outage.Value(ctx, r.wait, func(ctx context.Context) ([]coerce.Origin, error) { return r.Target.DryRun(ctx, r.target.table, piece) })
+		switch {
+		case !is[*RefusedError](err) && stored == nil: // The table has no position columns to tell its rows by.
+			counts.Rows += int64(piece.Rows())
+		case !is[*RefusedError](err):
+			counts = counts.Plus(offsets.Counts{Rows: int64(len(stored)), Filtered: int64(max(0, piece.Rows()-len(stored)))})
+		case alone:
+			counts.Rejected++
+			return true, nil
+		default:
+			return true, nil
 		}
-	}
-	a, errA := r.foresee(ctx, block.Select(early))
-	b, errB := r.foresee(ctx, block.Select(late))
-	return a.Plus(b), cmp.Or(errA, errB)
+		return false, err
+	})
+	return counts, err
 }
 
 // draftLetters reads and decodes the next dead letters, up to a batch's bounds. A range holds every open letter in it,

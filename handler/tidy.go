@@ -50,8 +50,8 @@ func (f LetterFilter) clause() string {
 type Tidier interface {
 	// OpenLetters counts the letters that match, of every incarnation, and are neither loaded nor discarded.
 	OpenLetters(ctx context.Context, filter LetterFilter) (int64, error)
-	// Discard sets the LoadedBy of those letters to Discarded.
-	Discard(ctx context.Context, filter LetterFilter) error
+	// DiscardLetters sets the LoadedBy of those letters to Discarded.
+	DiscardLetters(ctx context.Context, filter LetterFilter) error
 	// Erase deletes the pipeline's dead letters, and then its state.
 	Erase(ctx context.Context) error
 }
@@ -108,7 +108,7 @@ func (p *Pipeline) Discard(ctx context.Context, filter LetterFilter, confirm Con
 	if err := t.act(ctx, "", &change, func(*offsets.State) error { return nil }); err != nil {
 		return change, err
 	}
-	return change, t.wait.Retry(ctx, func(ctx context.Context) error { return t.Tidier.Discard(ctx, counted) })
+	return change, t.wait.Retry(ctx, func(ctx context.Context) error { return t.DiscardLetters(ctx, counted) })
 }
 
 // Forget removes a pipeline's state and dead letters. Its rows and its history stay.

@@ -7,6 +7,7 @@ import (
 
 	"sluice/coerce"
 	"sluice/handler"
+	"sluice/handler/internal/blame"
 )
 
 // The bounds of what is decoded at a time.
@@ -97,34 +98,20 @@ func (f *foreseer) want(w *window, origin coerce.Origin) {
 	f.multiRow = f.multiRow || s.wanted.count > 1
 }
 
-// dryRun halves a block that the server refuses, until it has the messages to blame.
+// dryRun enters the rows that the server would store, and the messages that it refuses.
 func (f *foreseer) dryRun(ctx context.Context, w *window, block *coerce.Block) error {
-	origins, err := f.target.DryRun(ctx, f.table, block)
-	refusal, refused := errors.AsType[*handler.RefusedError](err)
-	if !refused {
-		for _, origin := range origins {
-			f.want(w, origin)
+	return blame.Sift(block, func(piece *coerce.Block, alone bool) (bool, error) {
+		origins, err := f.target.DryRun(ctx, f.table, piece)
+		refusal, refused := errors.AsType[*handler.RefusedError](err)
+		if !refused || alone && refusal.Heavy {
+			for _, origin := range origins {
+				f.want(w, origin)
+			}
+			return false, err
 		}
-		return err
-	}
-	first, last := block.Origin(0).Offset, block.Origin(block.Rows()-1).Offset
-	if first == last {
-		if refusal.Heavy {
-			return err
+		if alone {
+			w.at(piece.Origin(0).Offset).record = badRecord
 		}
-		w.at(first).record = badRecord
-		return nil
-	}
-	var early, late []int
-	for row := range block.Rows() {
-		if block.Origin(row).Offset <= first+(last-first)/2 {
-			early = append(early, row)
-		} else {
-			late = append(late, row)
-		}
-	}
-	if err := f.dryRun(ctx, w, block.Select(early)); err != nil {
-		return err
-	}
-	return f.dryRun(ctx, w, block.Select(late))
+		return true, nil
+	})
 }

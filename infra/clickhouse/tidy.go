@@ -29,7 +29,7 @@ func (st *store) OpenLetters(ctx context.Context, filter handler.LetterFilter) (
 	return count, err
 }
 
-func (st *store) Discard(ctx context.Context, filter handler.LetterFilter) error {
+func (st *store) DiscardLetters(ctx context.Context, filter handler.LetterFilter) error {
 	const kept = "pipeline, topic, `partition`, incarnation, `offset`, time, batch, cause, `column`, reason, key, value, headers, timestamp, timestamp_type"
 	// Each round sees all that was acknowledged, which the insert alone may not, at a replica that lags.
 	for {

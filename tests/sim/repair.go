@@ -39,7 +39,7 @@ func (t *table) deleteRows(pick func(storedRow) bool) {
 // scan reads the rows in some ranges, one table of one shard at a time.
 func (c *clickhouse) scan(ctx context.Context, ranges []offsets.Range, each func(table int, r storedRow)) error {
 	for _, s := range c.servers {
-		for i := 0; i < len(s.tables); i++ {
+		for i := range len(s.tables) {
 			if err := c.reachSynced(ctx, calm, s); err != nil {
 				return err
 			}

@@ -44,15 +44,16 @@ func (w *worker) decode(r *Record) error {
 func (w *worker) prepare() (err error) {
 	r, o := w.record, &w.plan.codec.options
 	w.recordKey.forget()
-	if w.filtered = !w.meetsAll(onRecord, nil); w.filtered {
-		return nil
+	w.writer.arena.Reset()
+	if !w.meetsAll(onRecord, nil) {
+		return w.leaveOut()
 	}
 	if len(w.plan.conditions[onKey]) > 0 {
 		if err := w.needKey(); err != nil {
 			return err
 		}
-		if w.filtered = !w.meetsAll(onKey, nil); w.filtered {
-			return nil
+		if !w.meetsAll(onKey, nil) {
+			return w.leaveOut()
 		}
 	}
 	if max(len(r.Value), len(r.Key)) > o.MaxMessageBytes {
@@ -108,8 +109,7 @@ func (w *worker) row(root *value.Value) error {
 		return err
 	case event != nil && !w.meetsAll(onEvent, event):
 		// An event that has no row may be just what the conditions are there to leave out.
-		w.filtered = true
-		return nil
+		return w.leaveOut()
 	}
 	w.null = true
 	return err

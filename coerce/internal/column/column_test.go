@@ -100,6 +100,39 @@ func checkFloats(t *testing.T, text string, exact *big.Rat) {
 	narrow, _ := exact.Float32()
 	require.Equal(t, math.IsInf(float64(narrow), 0), o == Clamped)
 	require.Zero(t, max(min(narrow, math.MaxFloat32), -math.MaxFloat32)-math.Float32frombits(binary.LittleEndian.Uint32(b)))
+	checkCutDigits(t, text, exact, 8, want)
+	checkCutDigits(t, text, exact, 4, float64(narrow))
+}
+
+// checkCutDigits holds a float's count to the distance of what it stores from the number.
+func checkCutDigits(t *testing.T, text string, exact *big.Rat, width int, stored float64) {
+	var n numeral
+	n.parse(text)
+	digits := strings.TrimLeft(n.whole+n.fraction, "0")
+	significant := strings.TrimRight(digits, "0")
+	if math.IsInf(stored, 0) || len(significant) > 100 || (width == 8 && len(digits) <= 17 && n.fraction != "") {
+		return
+	}
+	c := Context{Arena: new(value.Arena)}
+	require.True(t, c.Put(&float{fixed{width: width}}, &value.Value{Kind: value.Number, Text: text}))
+	halfUnit, _ := new(big.Rat).SetString("5e" + strconv.Itoa(n.exponent+len(digits)-len(significant)-1))
+	distance := new(big.Rat).Sub(exact, new(big.Rat).SetFloat64(stored))
+	// At a power of ten, the digits just below are ten times finer.
+	if side := distance.Abs(distance).Cmp(halfUnit); side > 0 || (side < 0 && significant != "1") {
+		require.Equal(t, side > 0, c.Lost[CutDigits] == 1, "%s in %d bytes", text, width)
+	}
+}
+
+func TestFloatsCountTheDigitsThatTheyCut(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for range 3000 {
+		digits := strconv.FormatUint(random.Uint64()>>random.IntN(64), 10) + []string{"", "", "00", "12345"}[random.IntN(4)]
+		point := random.IntN(len(digits) + 1)
+		text := digits[:point] + "." + digits[point:] + []string{"", "", "e-7", "e12", "e-44"}[random.IntN(5)]
+		exact, ok := new(big.Rat).SetString(text)
+		require.True(t, ok)
+		checkFloats(t, text, exact)
+	}
 }
 
 // checkScanned requires a JSON number, whose digits the scanner has read already, to give what its text does.

@@ -1,6 +1,10 @@
 package column
 
-import "sluice/coerce/internal/value"
+import (
+	"slices"
+
+	"sluice/coerce/internal/value"
+)
 
 // Loss is a way in which a stored value differs from what its message said.
 type Loss uint8
@@ -73,9 +77,39 @@ func (c *Context) appendJSON(dst []byte, v *value.Value) (out []byte, ok bool) {
 	return out, ok && c.affords(len(out))
 }
 
-// affords says that text which is being written is not yet too long to be charged.
+// affords says that text which is being written is not yet too long. It will be in
+// memory twice, until its column has a copy.
 func (c *Context) affords(bytes int) bool {
-	return c.Spent+bytes <= c.Most || c.Most == 0 || c.Spend(bytes)
+	return c.Spent+2*bytes <= c.Most || c.Most == 0 || c.Spend(2*bytes)
+}
+
+// roomFor returns an empty buffer for the JSON of v. A long text is refused before
+// it is written, or else written without leaving many shorter buffers behind.
+func (c *Context) roomFor(v *value.Value, buffer []byte) (room []byte, ok bool) {
+	least := len(v.Text)
+	if least == 0 {
+		least = leastText(v)
+	}
+	if !c.affords(least) {
+		return buffer[:0], false
+	}
+	return slices.Grow(buffer[:0], least+least/8), true
+}
+
+// leastText is a lower bound on the length of a tree's JSON.
+func leastText(v *value.Value) (n int) {
+	for m := v.First; m != nil; m = m.Next {
+		if v.Kind != value.Array {
+			n += len(m.Key)
+		}
+		switch {
+		case m.First != nil:
+			n += leastText(m)
+		case m.Kind >= value.Number && m.Kind <= value.Label:
+			n += len(m.Text)
+		}
+	}
+	return n
 }
 
 // keptScratch is the most that is kept of a buffer that one value has needed.

@@ -201,7 +201,9 @@ func (c *Context) text(v *value.Value) (string, bool) {
 		if inner := c.Arena.Extended(v); inner != nil && !c.FirstRules {
 			return c.text(inner)
 		}
-		c.scratch, ok = c.appendJSON(c.scratch[:0], v)
+		if c.scratch, ok = c.roomFor(v, c.scratch); ok {
+			c.scratch, ok = c.appendJSON(c.scratch, v)
+		}
 		return value.View(c.scratch), !c.Over() && c.Spend(len(c.scratch)) && ok
 	}
 	c.scratch, ok = value.AppendText(c.scratch[:0], v)

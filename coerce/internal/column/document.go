@@ -32,7 +32,10 @@ func (d *document) Append(v *value.Value, c *Context) Outcome {
 	}
 	d.paths.Reset()
 	d.c, d.scopes, d.path, d.outcome = c, 0, d.path[:0], Stored
-	out, ok := d.scope(d.out[:0], v)
+	out, ok := c.roomFor(v, d.out)
+	if ok {
+		out, ok = d.scope(out, v)
+	}
 	d.out = out
 	if _, held := d.paths.Size(); held+cap(out)+cap(d.path) > keptScratch {
 		d.out, d.path, d.paths = nil, nil, intern.Table{}

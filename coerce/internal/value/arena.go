@@ -94,7 +94,12 @@ func (a *Arena) Room(n int) []byte {
 		a.handed += MaxValues
 	}
 	if cap(a.bytes)-len(a.bytes) < n {
-		a.bytes = make([]byte, 0, max(2*cap(a.bytes), n, 256))
+		// The earlier buffers stay in use, so small pieces do not go on doubling them.
+		size := max(2*cap(a.bytes), n, 256)
+		if n <= keptBytes/4 {
+			size = min(size, keptBytes)
+		}
+		a.bytes = make([]byte, 0, size)
 	}
 	at := len(a.bytes)
 	a.bytes = a.bytes[:at+n]

@@ -1,6 +1,7 @@
 package column
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"math"
 
@@ -20,6 +21,7 @@ type document struct {
 	// paths holds those seen in this value, each behind the number of its scope:
 	// an object in an array has paths of its own.
 	paths  intern.Table
+	digest [sha256.Size]byte
 	scopes uint32
 	c      *Context
 	// outcome is why writing has failed.
@@ -85,7 +87,7 @@ func (d *document) object(dst []byte, v *value.Value, start int, top bool) ([]by
 		if typed == nil && m.IsObject() {
 			return d.object(dst, m, start, false)
 		}
-		if known := d.paths.Len(); int(d.paths.ID(d.path[start:])) < known {
+		if d.isRepeated(d.path[start:]) {
 			d.outcome = d.c.refuse(v, d.typ, "it has the path "+value.Quote(string(d.path[start+scopeSize:]))+" twice")
 			return dst, false
 		}
@@ -94,6 +96,18 @@ func (d *document) object(dst []byte, v *value.Value, start int, top bool) ([]by
 		}
 		return d.value(dst, m)
 	})
+}
+
+// isRepeated notes a path, and says that it was noted before. Of a long one, which
+// may be the start of very many, it keeps only a digest.
+func (d *document) isRepeated(path []byte) bool {
+	const long = 256
+	if len(path) > long {
+		d.digest = sha256.Sum256(path)
+		path = d.digest[:]
+	}
+	known := d.paths.Len()
+	return int(d.paths.ID(path)) < known
 }
 
 // goesOn says that the message is within its limits, with the text so far.

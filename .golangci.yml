@@ -2,7 +2,7 @@ version: "2"
 
 run:
   # Every tag that guards a file of this repository. tests/ship checks the list.
-  build-tags: [docker, clusters, mirror, kerberos, chart, monitoring, image, dist]
+  build-tags: [docker, clusters, cdc, mirror, kerberos, chart, monitoring, image, dist]
 
 issues:
   max-issues-per-linter: 0

@@ -70,16 +70,24 @@ func (p *plan) orderingOf() ordering {
 // version is the value of _version for the row in hand. A tombstone has no position, and
 // so loses to the delete before it.
 func (w *worker) version() value.Value {
-	at, whole := w.change.position, w.plan.ordering == byPosition
-	switch {
-	case w.plan.ordering == byOffset:
+	if w.plan.ordering == byOffset {
 		return value.Value{Kind: value.Int, Int: w.record.Offset}
-	case w.change.handover && whole:
+	}
+	at := w.change.position
+	if w.change.handover {
+		at = w.plan.handoverAt(at)
+	}
+	return at.Version(w.plan.ordering == byPosition, &w.writer.arena)
+}
+
+// handoverAt is the position just before that of a change of key.
+func (p *plan) handoverAt(at debezium.Position) debezium.Position {
+	if p.ordering == byPosition {
 		at.Step, at.Sent = max(at.Step, 1)-1, max(at.Sent, 1)-1
-	case w.change.handover:
+	} else {
 		at.Log = max(at.Log, 1) - 1
 	}
-	return at.Version(whole, &w.writer.arena)
+	return at
 }
 
 func (w *worker) changedRow(event *value.Value) (*value.Value, error) {

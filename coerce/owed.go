@@ -12,8 +12,9 @@ import (
 // recallPlan is how a plan finds the earlier rows of a key. Without keys it cannot.
 type recallPlan struct {
 	keys []int
-	// version is the slot by which the table orders a key's rows, or -1.
-	version int
+	// version is the slot by which the table orders a key's rows, and deleted one that
+	// marks a delete. Either may be -1.
+	version, deleted int
 	// large lists the slots that may be fed by a large value, and whole those of them
 	// that hold all of one, and so are never empty then.
 	large, whole []int
@@ -23,14 +24,17 @@ type recallPlan struct {
 }
 
 func (p *plan) planRecall() {
-	r := recallPlan{version: -1}
+	r := recallPlan{version: -1, deleted: -1}
+	if n := p.facts.below["_deleted"]; n != nil && len(n.slots) > 0 && p.slots[n.slots[0]].Family <= column.Integers {
+		r.deleted = n.slots[0]
+	}
 	for i, col := range p.columns {
 		switch {
 		case col.Role == KeyRole && p.slots[i].Family >= column.Tuples:
 			return
 		case col.Role == KeyRole:
 			r.keys = append(r.keys, i)
-		case col.Role == VersionRole:
+		case col.Role == VersionRole && p.slots[i].Family < column.Tuples:
 			r.version = i
 		}
 	}
@@ -50,7 +54,7 @@ func (p *plan) planRecall() {
 	}
 	visit(p.root, 0)
 	r.floats = len(r.keys) > 0 && p.ordering != byOffset && slices.Contains(p.facts.below["_version"].slots, r.version)
-	r.handsOver = r.floats && len(r.large) > 0 && p.facts.below["_deleted"] != nil && p.explode == nil
+	r.handsOver = r.floats && len(r.large) > 0 && r.deleted >= 0 && p.explode == nil
 	p.recall = r
 }
 

@@ -23,19 +23,19 @@ type Recall struct {
 	// wanted numbers the keys that matter, whose values are in keys.
 	wanted map[string]int
 	keys   []column.Column
-	// moves leads from a key to the deletes of the rows that were moved to it.
-	moves map[string][]*Block
+	// moves each hold a delete and its handover, of keys that do not matter so far.
+	moves []*Block
 
-	// stored holds the table's rows in table's columns, and logged the messages' rows.
-	table          []column.Column
+	// stored holds the table's rows, whose fetched columns are in table, and logged the messages' rows.
+	table          *Block
 	stored, logged []*known
 }
 
 // known is a row of a key that matters.
 type known struct {
-	columns []column.Column
-	row     int
-	key     int
+	block *Block
+	row   int
+	key   int
 	// partition is -1 where the table does not tell.
 	partition int32
 	// at is its version, and rank orders the rows of one version.
@@ -47,10 +47,10 @@ type known struct {
 	// deleted is, for a handover, the delete under the old key.
 	deleted *known
 
-	// before is the row that it takes after, twin an earlier one at its very place, and
-	// sources the rows that have its values.
-	before, twin *known
-	sources      map[int]*known
+	// before is the row that it takes after, twin an earlier one at its very place, heir
+	// a later one that lends what those lack, and sources the rows that have its values.
+	before, twin, heir *known
+	sources            map[int]*known
 }
 
 // Recall returns nil unless some rows must be completed before they are sent.
@@ -59,7 +59,7 @@ func (r Result) Recall() *Recall {
 		return nil
 	}
 	b := r.Block
-	c := &Recall{result: r, plan: b.plan, wanted: map[string]int{}, moves: map[string][]*Block{}, keys: newBlock(b.plan).columns}
+	c := &Recall{result: r, plan: b.plan, wanted: map[string]int{}, keys: newBlock(b.plan).columns}
 	slots := map[int]bool{}
 	for _, d := range b.debts {
 		if c.want(b, d.row); d.handover() {
@@ -104,7 +104,7 @@ type StoredRow struct {
 
 // Lookup forgets the answer to any earlier one.
 func (c *Recall) Lookup() Lookup {
-	c.stored, c.table = nil, make([]column.Column, len(c.plan.slots))
+	c.stored, c.table = nil, &Block{columns: make([]column.Column, len(c.plan.slots))}
 	l := Lookup{Rows: len(c.wanted)}
 	for _, i := range c.plan.recall.keys {
 		l.Keys = append(l.Keys, NativeColumn{Column: c.plan.columns[i], Data: c.keys[i].Data([][]byte{c.keys[i].Prefix(nil)})})
@@ -112,27 +112,24 @@ func (c *Recall) Lookup() Lookup {
 	for _, i := range c.fetched() {
 		// The server's text is not read by the settings for the messages' times.
 		plain, _ := column.Compile(c.plan.columns[i].Type, column.Times{ServerZone: c.plan.columns[i].Zone})
-		l.Columns, c.table[i] = append(l.Columns, c.plan.columns[i].Name), plain.Make()
+		l.Columns, c.table.columns[i] = append(l.Columns, c.plan.columns[i].Name), plain.Make()
 	}
 	return l
 }
 
 func (c *Recall) fetched() []int {
-	if c.plan.recall.version < 0 {
-		return c.slots
-	}
-	return append(slices.Clone(c.slots), c.plan.recall.version)
+	return slices.DeleteFunc(append(slices.Clone(c.slots), c.plan.recall.version, c.plan.recall.deleted), func(slot int) bool { return slot < 0 })
 }
 
 // Remember takes a row of the answer. A value that cannot be read back counts as empty.
 func (c *Recall) Remember(row StoredRow) {
 	context := column.Context{Arena: new(value.Arena), FirstRules: true}
 	for n, i := range c.fetched() {
-		if text := row.Values[n]; text == nil || !context.Try(c.table[i], &value.Value{Kind: value.Cell, Text: *text}, false) {
-			c.table[i].AppendZero()
+		if text := row.Values[n]; text == nil || !context.Try(c.table.columns[i], &value.Value{Kind: value.Cell, Text: *text}, false) {
+			c.table.columns[i].AppendZero()
 		}
 	}
-	c.stored = append(c.stored, &known{columns: c.table, row: len(c.stored), key: row.Key, partition: row.Partition})
+	c.stored = append(c.stored, &known{block: c.table, row: len(c.stored), key: row.Key, partition: row.Partition})
 }
 
 // Elsewhere says that a row which matters may be in another partition, and not in the
@@ -147,34 +144,34 @@ func (c *Recall) Elsewhere() (untilMs int64, needed bool) {
 		if !k.own || d == nil {
 			continue
 		}
-		moved := k.before != nil && k.before.partition >= 0 && k.before.partition != k.partition && !d.moved
-		if len(d.slots) > 0 && (k.before == nil || moved || (!d.handover() && len(c.lacking(k)) > 0)) {
+		// Nothing can be missing after a row that came earlier in the same partition.
+		apart := k.before != nil && !d.moved && ((k.before.partition >= 0 && k.before.partition != k.partition) || k.before.at.Sent > k.at.Sent)
+		if len(d.slots) > 0 && (d.handover() || apart || len(c.lacking(k)) > 0) {
 			untilMs, needed = max(untilMs, d.timestampMs), true
 		}
 	}
 	return untilMs, needed
 }
 
-// Trace takes the rows of the records that move a key, which tell what keys matter.
+// Trace takes the rows of the records that move a key. Where one end of a move matters,
+// so does the other.
 func (c *Recall) Trace(b *Block) {
 	for _, d := range b.debts {
-		if !d.handover() {
-			continue
+		if d.handover() {
+			c.moves = append(c.moves, b.Select([]int{d.row - 1, d.row}))
 		}
-		to := b.keyOf(d.row)
-		c.moves[to] = append(c.moves[to], b.Select([]int{d.row - 1}))
 	}
-	for grown := true; grown; {
-		grown = false
-		for to, deletes := range c.moves {
-			if _, found := c.wanted[to]; found {
-				for _, deleted := range deletes {
-					c.want(deleted, 0)
-				}
-				delete(c.moves, to)
-				grown = true
+	for before := -1; before != len(c.moves); {
+		before = len(c.moves)
+		c.moves = slices.DeleteFunc(c.moves, func(move *Block) bool {
+			_, from := c.wanted[move.keyOf(0)]
+			_, to := c.wanted[move.keyOf(1)]
+			if from || to {
+				c.want(move, 0)
+				c.want(move, 1)
 			}
-		}
+			return from || to
+		})
 	}
 }
 
@@ -195,7 +192,7 @@ func (c *Recall) rowsOf(b *Block, own bool) (rows []*known) {
 		if !found {
 			continue
 		}
-		k := &known{columns: b.columns, row: row, key: key, partition: b.origins[row].partition, own: own}
+		k := &known{block: b, row: row, key: key, partition: b.origins[row].partition, own: own}
 		if debts := b.debtsIn(span{row, row + 1}); len(debts) > 0 {
 			k.debt = &debts[0]
 		}

@@ -129,7 +129,7 @@ func TestKeysUnderWhichAChangeWouldMissItsRowAreRefused(t *testing.T) {
 func shards(t *testing.T, other *testbed.ClickHouse, keys string) (first, second *mirror) {
 	first = newTopic(t, 1)
 	second = &mirror{T: t, db: other.NamedDatabase(t, first.db.Name)}
-	first.settings = first.settings.With(testbed.Settings{"SHARDS": first.db.Server.Addr + ";" + other.Addr, "BATCH_ROWS": "2", "CREATE_TABLE": "", "NEW_COLUMNS": ""})
+	first.settings = first.settings.With(testbed.Settings{"SHARDS": first.db.Server.Addr + ";" + other.Addr, "BATCH_ROWS": "2", "NEW_COLUMNS": ""})
 	first.create("UInt64", keys)
 	second.create("UInt64", keys)
 	return first, second
@@ -179,7 +179,6 @@ func TestSharding(t *testing.T) {
 func TestAPipelineKeepsItsRulesThroughTheReleasesSwaps(t *testing.T) {
 	t.Parallel()
 	m := newTopic(t, 1)
-	m.settings["CREATE_TABLE"] = ""
 	m.create("UInt64", "ORDER BY id")
 	m.emit(event{op: "c", id: 1, commit: 1, lsn: 100})
 	m.load()

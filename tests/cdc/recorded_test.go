@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -35,9 +37,11 @@ func (m *mirror) send(messages ...message) {
 	m.topic.Produce(m, records...)
 }
 
-// newTopic takes the recorded timestamps, whatever this machine's clock says.
+// anyTimestamp has a topic take the recorded ones, whatever this machine's clock says.
+const anyTimestamp = "message.timestamp.after.max.ms=9223372036854775807"
+
 func newTopic(t *testing.T, partitions int) *mirror {
-	return newMirror(t, testbed.SharedKafka(t).Topic(t, partitions, "message.timestamp.after.max.ms=9223372036854775807"))
+	return newMirror(t, testbed.SharedKafka(t).Topic(t, partitions, anyTimestamp))
 }
 
 func (msg message) has(text string) bool {
@@ -60,7 +64,7 @@ func TestARecordedDatabaseIsCopied(t *testing.T) {
 			m.send(r.Messages[cut:]...)
 			m.load()
 			m.requireCopy(r.Source, d)
-			require.NotContains(t, m.sluice(0, "doctor").Stdout, "warning  keys")
+			require.Contains(t, m.sluice(0, "doctor", "--json").Stdout, "so every change finds its row")
 		})
 	}
 }
@@ -147,7 +151,7 @@ func TestFarTimesAndThoseNear1970AreRightOrRejected(t *testing.T) {
 			m.db.Exec(t, `CREATE TABLE items (id Int32, day Nullable(Date32), seen Nullable(DateTime64(6, 'Asia/Tokyo')), coarse Nullable(DateTime64(3, 'America/Lima')),
 				zoned Nullable(DateTime64(6, 'UTC')), _version UInt256, _deleted UInt8) ENGINE = ReplacingMergeTree(_version, _deleted) ORDER BY id
 				SETTINGS non_replicated_deduplication_window = 1000`)
-			m.settings = m.settings.With(testbed.Settings{"TIME_UNIT": c.units, "MAX_REJECT_SHARE": "1"})
+			m.settings = m.settings.With(testbed.Settings{"CREATE_TABLE": "", "TIME_UNIT": c.units, "MAX_REJECT_SHARE": "1"})
 			m.send(c.messages...)
 			m.load()
 			for i, column := range []string{"day", "seen", "coarse", "zoned"} {
@@ -214,10 +218,29 @@ func (m *mirror) emit(events ...event) {
 }
 
 func (m *mirror) create(version, keys string) {
+	delete(m.settings, "CREATE_TABLE")
 	m.db.Exec(m, "CREATE TABLE items (id Int64, n Int32, body String, day Date, _partition Int32, _version "+version+", _deleted UInt8) "+
 		"ENGINE = ReplacingMergeTree(_version, _deleted) "+keys+" SETTINGS non_replicated_deduplication_window = 1000")
 }
 
 func (m *mirror) rows() []string {
 	return m.db.Strings(m, "SELECT trim(concat(toString(id), ' ', toString(n), ' ', body)) FROM items FINAL ORDER BY id")
+}
+
+func TestOneDefinitionCopiesEveryTableOfADatabase(t *testing.T) {
+	t.Parallel()
+	kafka, prefix := testbed.SharedKafka(t), testbed.Unique("shop")
+	people := newMirror(t, kafka.NamedTopic(t, prefix+".public.people", 1, anyTimestamp))
+	items := &mirror{T: t, topic: kafka.NamedTopic(t, prefix+".public.items", 1, anyTimestamp), db: people.db}
+	people.emit(event{op: "c", id: 1, row: `"name":"ash"`, commit: 1, lsn: 10})
+	items.emit(event{op: "c", id: 2, row: `"n":1,"body":"elm"`, commit: 10, lsn: 20})
+	config := filepath.Join(t.TempDir(), "pipelines.yaml")
+	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, "version: 1\npipelines:\n  %s: {topics: '^%[1]s\\.public\\.(.+)$', table: '%s.{1}', envelope: debezium, create_table: true}\n",
+		prefix, people.db.Name), 0o600))
+	worker := testbed.StartSluice(t, testbed.Settings{"KAFKA_BROKERS": kafka.Addr, "CLICKHOUSE_DSN": people.db.DSN(), "CONFIG": config, "BATCH_INTERVAL": "100ms"}, "run")
+	worker.Await(t, "both copies", func() bool {
+		both, _ := people.db.Try("SELECT name, body FROM people FINAL, items FINAL")
+		return both == "ash\telm\n"
+	})
+	require.Equal(t, []string{"id", "id"}, people.db.Strings(t, "SELECT sorting_key FROM system.tables WHERE database = currentDatabase() AND name IN ('people', 'items')"))
 }

@@ -16,7 +16,7 @@ import (
 
 // adoption takes logs that were cut as they now are.
 type adoption struct {
-	*command
+	*Command
 	cuts map[offsets.Key]cut
 	// reused lists the partitions in which offsets that were read now have other records.
 	reused []offsets.Key
@@ -24,13 +24,13 @@ type adoption struct {
 
 // planAdoption finds the cuts among some logs. Those that a halt names count as cut,
 // whatever their epochs say.
-func (c *command) planAdoption(ctx context.Context, lane string, keys []offsets.Key, halt *offsets.Halt) (*adoption, error) {
+func (c *Command) planAdoption(ctx context.Context, lane string, keys []offsets.Key, halt *offsets.Halt) (*adoption, error) {
 	state := c.state()
 	cuts, _, err := c.topics.findCuts(ctx, state, keys)
 	if err != nil {
 		return nil, err
 	}
-	a := &adoption{command: c, cuts: cuts}
+	a := &adoption{Command: c, cuts: cuts}
 	for _, key := range keys {
 		found, shown := cuts[key]
 		if !shown && (halt == nil || halt.Kind != offsets.HaltTruncated || !slices.Contains(halt.Keys, key)) {

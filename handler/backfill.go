@@ -263,7 +263,7 @@ func (b *backfill) claimPartition(p *offsets.Partition, wanted offsets.Interval,
 // CancelBackfill gives up what the named backfill has not loaded, so that it no
 // longer holds those offsets.
 func (p *Pipeline) CancelBackfill(ctx context.Context, req BackfillRequest, confirm Confirm) (Change, error) {
-	s, lane := p.newCommand(), req.lane()
+	s, lane := p.NewCommand(""), req.lane()
 	if err := s.startup.readExisting(ctx); err != nil {
 		return Change{}, err
 	}

@@ -65,7 +65,7 @@ func (t *topics) search(ctx context.Context, searches map[offsets.Key]*search, l
 		}
 		ranges = append(ranges, offsets.Intervals{}.With(offsets.Interval{Start: max(0, first[key].Offset-searchMargin), End: end(s)}).Within(logs[key]).Of(key)...)
 	}
-	t.Log.Info("looking for the last records loaded", "partitions", len(ranges), "offsets", span(ranges))
+	t.Log.Info("looking for the last records loaded", "partitions", len(ranges), "offsets", offsets.Span(ranges))
 	err := t.wait.Retry(ctx, func(ctx context.Context) error {
 		for _, s := range searches {
 			*s = search{Cursor: s.Cursor}
@@ -258,7 +258,7 @@ func stoodStill(before, state *offsets.State) error {
 }
 
 // planMove returns the change that takes the live lane to places in another cluster.
-func (c *command) planMove(ctx context.Context, cluster Cluster, places map[offsets.Key]offsets.Place) (func(*offsets.State) Change, error) {
+func (c *Command) planMove(ctx context.Context, cluster Cluster, places map[offsets.Key]offsets.Place) (func(*offsets.State) Change, error) {
 	var spelt []string
 	for _, key := range slices.SortedFunc(maps.Keys(places), offsets.Key.Compare) {
 		spelt = append(spelt, fmt.Sprintf("%s from offset %d", key, places[key].Offset))

@@ -15,6 +15,9 @@ import (
 // proves that the pipeline has had a state.
 func commitMark(pipeline string) string { return "sluice:" + pipeline }
 
+// Marks reports whether a commit is one of that pipeline's own.
+func (c Commit) Marks(pipeline string) bool { return c.Metadata == commitMark(pipeline) }
+
 // startup holds a configuration against the state, and gives lanes their starts.
 type startup struct {
 	env

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"sluice/coerce"
 	"sluice/handler/internal/blame"
@@ -19,6 +21,22 @@ var errFull = errors.New("the batch is full")
 
 // errLeftOut stops it at a letter that the filter leaves out.
 var errLeftOut = errors.New("the letter is left out")
+
+// Discarded is the LoadedBy of a dead letter that a person has given up.
+const Discarded offsets.BatchID = math.MaxUint64
+
+// LetterFilter picks dead letters. Its empty fields match all.
+type LetterFilter struct {
+	// From and To bound the time of the reject. To is left out.
+	From, To time.Time
+	Cause    coerce.Cause
+	Column   string
+}
+
+func (f LetterFilter) matches(l *Letter) bool {
+	return !l.Time.Before(f.From) && (f.To.IsZero() || l.Time.Before(f.To)) &&
+		(f.Cause == "" || f.Cause == l.Cause) && (f.Column == "" || f.Column == l.Column)
+}
 
 // RedriveRequest narrows a redrive. Its zero value asks for all dead letters.
 type RedriveRequest struct {

@@ -22,7 +22,7 @@ func (r *resolver) skipGap(name string) treatment {
 		if lane.Halt != nil && lane.Halt.Kind == offsets.HaltRetention {
 			_ = state.LiftHalt(name, lane.Halt) // It is the lane's own.
 		}
-		return Change{Skipped: lost, Summary: fmt.Sprintf("The pipeline goes on past %d offsets that retention has deleted.", span(lost))}, nil
+		return Change{Skipped: lost, Summary: fmt.Sprintf("The pipeline goes on past %d offsets that retention has deleted.", offsets.Span(lost))}, nil
 	}
 }
 

@@ -22,7 +22,7 @@ type ResetRequest struct {
 
 // Reset moves the live lane. It is safe while workers run.
 func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm) (Change, error) {
-	r := &reset{command: p.newCommand(), req: req}
+	r := &reset{Command: p.NewCommand(""), req: req}
 	if r.req.To.Kind == Committed || r.req.To.Kind == "" && len(r.req.Offsets) == 0 && r.req.Group == "" {
 		return Change{}, misconfigured("reset --to takes earliest, latest, a TIME, group:NAME, or topic/partition=offset")
 	}
@@ -59,7 +59,7 @@ func (p *Pipeline) Reset(ctx context.Context, req ResetRequest, confirm Confirm)
 }
 
 type reset struct {
-	*command
+	*Command
 	req  ResetRequest
 	keys []offsets.Key
 	to   map[offsets.Key]offsets.Start
@@ -173,7 +173,7 @@ func (r *reset) move(state *offsets.State, generation uint64) {
 		where = fmt.Sprintf("the commits of group %q", r.req.Group)
 	}
 	r.change.Summary = fmt.Sprintf("Reset to %s: %d offsets are skipped, and %d are loaded again. Rows that are in the table stay there.",
-		where, span(r.change.Skipped), span(r.change.Repeated))
+		where, offsets.Span(r.change.Skipped), offsets.Span(r.change.Repeated))
 }
 
 // swap resets a paused pipeline, and resumes it unless a person paused it.
@@ -208,14 +208,6 @@ func (r *reset) swap(ctx context.Context) error {
 		}
 		return nil
 	})
-}
-
-// span counts the offsets in some ranges.
-func span(ranges []offsets.Range) (n int64) {
-	for _, r := range ranges {
-		n += r.Len()
-	}
-	return n
 }
 
 // waitOutLate returns once no insert of a finished batch can still land, after

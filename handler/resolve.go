@@ -91,7 +91,7 @@ func remedies(h *offsets.Halt, state *offsets.State) []Remedy {
 
 // resolver finds a pipeline's troubles, and applies remedies.
 type resolver struct {
-	*command
+	*Command
 	cluster Cluster
 	// logs holds the bounds of every partition that Kafka has.
 	logs map[offsets.Key]offsets.Interval
@@ -101,7 +101,7 @@ type resolver struct {
 
 // Troubles lists what is in doubt, missing or in conflict. It writes nothing.
 func (p *Pipeline) Troubles(ctx context.Context) ([]Trouble, error) {
-	r := &resolver{command: p.newCommand()}
+	r := &resolver{Command: p.NewCommand("")}
 	troubles, err := r.troubles(ctx)
 	for i := 0; err == nil && i < len(troubles); i++ {
 		if h := troubles[i].halt; h != nil && h.Batch != 0 && r.state().Batch(h.Batch) != nil {
@@ -172,7 +172,7 @@ func (r *resolver) trouble(lane string, h *offsets.Halt) Trouble {
 // Resolve applies a remedy to the first trouble that it fits, and records what
 // was given up.
 func (p *Pipeline) Resolve(ctx context.Context, req ResolveRequest, confirm Confirm) (Change, error) {
-	r := &resolver{command: p.newCommand()}
+	r := &resolver{Command: p.NewCommand("")}
 	troubles, err := r.troubles(ctx)
 	if err != nil {
 		return Change{}, err

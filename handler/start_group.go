@@ -81,7 +81,7 @@ func StartGroupAhead(ctx context.Context, kafka Kafka, name string, state *offse
 	var ahead []offsets.Range
 	for _, key := range keys {
 		// In a later incarnation, the offsets that were taken over mean nothing.
-		if p, c := state.Partition(key), group.Commits[key]; p.Incarnation == 0 && c.Metadata != commitMark(state.Pipeline) {
+		if p, c := state.Partition(key), group.Commits[key]; p.Incarnation == 0 && !c.Marks(state.Pipeline) {
 			ahead = append(ahead, offsets.Intervals{}.With(offsets.Interval{Start: p.Inherited, End: c.Offset}).Of(key)...)
 		}
 	}
@@ -107,11 +107,11 @@ func (m *lagMeter) watchStartGroup(ctx context.Context, state *offsets.State) {
 		return
 	}
 	if observer, ok := m.Observer.(StartGroupObserver); ok {
-		observer.StartGroupAhead(span(ahead))
+		observer.StartGroupAhead(offsets.Span(ahead))
 	}
-	if span(ahead) > m.startGroupAhead {
+	if offsets.Span(ahead) > m.startGroupAhead {
 		m.Log.Warn("the group in SLUICE_START_GROUP has moved on since the takeover: if its loader writes to this table, rows are there twice. Stop it for good",
 			"group", name, "ranges", offsets.Describe(ahead))
 	}
-	m.startGroupAhead = span(ahead)
+	m.startGroupAhead = offsets.Span(ahead)
 }

@@ -5,32 +5,18 @@ import (
 	"fmt"
 	"slices"
 
-	"sluice/handler/internal/register"
 	"sluice/offsets"
 )
 
-// command is what a person's command works with.
-type command struct{ parts }
-
-func (p *Pipeline) newCommand() *command { return &command{p.newParts("")} }
-
-// act swaps in a person's change once, along with its entry in the history.
-func (c *command) act(ctx context.Context, lane string, what *Change, change register.Change) error {
-	return c.register.Act(ctx, lane, func(state *offsets.State) (string, []offsets.Range, error) {
-		err := change(state)
-		return what.Summary, what.Skipped, err
-	})
-}
-
 // equip lets a command finish abandoned batches itself, if it has what that takes.
-func (c *command) equip(ctx context.Context) error {
+func (c *Command) equip(ctx context.Context) error {
 	if c.Kafka == nil || c.Codec == nil || c.Target == nil {
 		return nil
 	}
 	return c.wait.Retry(ctx, c.target.describe)
 }
 
-func (c *command) setPaused(ctx context.Context, paused bool) error {
+func (c *Command) setPaused(ctx context.Context, paused bool) error {
 	what := Change{Summary: "The pipeline was resumed."}
 	if paused {
 		what.Summary = "The pipeline was paused."
@@ -41,7 +27,7 @@ func (c *command) setPaused(ctx context.Context, paused bool) error {
 // Pause stops new batches, and returns once the pending ones have finished. It
 // finishes abandoned ones itself if Kafka, Codec and Target are set.
 func (p *Pipeline) Pause(ctx context.Context) error {
-	c := p.newCommand()
+	c := p.NewCommand("")
 	if err := c.startup.readExisting(ctx); err != nil {
 		return err
 	}
@@ -53,7 +39,7 @@ func (p *Pipeline) Pause(ctx context.Context) error {
 
 // awaitPending returns once a paused pipeline has none of the batches that the
 // filter picks. It fails for one that is halted, or that no worker takes up.
-func (c *command) awaitPending(ctx context.Context, pick func(*offsets.Batch) bool) error {
+func (c *Command) awaitPending(ctx context.Context, pick func(*offsets.Batch) bool) error {
 	began, equipped := c.Runtime.Now(), false
 	for {
 		state := c.state()
@@ -86,7 +72,7 @@ func (c *command) awaitPending(ctx context.Context, pick func(*offsets.Batch) bo
 
 // Resume undoes Pause.
 func (p *Pipeline) Resume(ctx context.Context) error {
-	c := p.newCommand()
+	c := p.NewCommand("")
 	if err := c.startup.readExisting(ctx); err != nil {
 		return err
 	}
@@ -105,7 +91,7 @@ func (p *Pipeline) Shutdown(ctx context.Context) error {
 
 // signal adds to the counts that workers watch.
 func (p *Pipeline) signal(ctx context.Context, summary string, restarts, shutdowns uint64) error {
-	c := p.newCommand()
+	c := p.NewCommand("")
 	if err := c.startup.readExisting(ctx); err != nil {
 		return err
 	}

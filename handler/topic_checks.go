@@ -52,7 +52,7 @@ func retention(state *offsets.State, lane string, keys []offsets.Key, bounds map
 	}
 	first, others := found[0], ""
 	if len(found) > 1 {
-		others = fmt.Sprintf(" With %s, that makes %d in all.", offsets.Describe(found[1:]), span(found))
+		others = fmt.Sprintf(" With %s, that makes %d in all.", offsets.Describe(found[1:]), offsets.Span(found))
 	}
 	h := &offsets.Halt{Kind: offsets.HaltRetention, Message: fmt.Sprintf(
 		"%s: offset %d is next, but Kafka now starts at %d, so retention has deleted %d unloaded offsets.%s "+

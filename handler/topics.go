@@ -100,7 +100,7 @@ func (t *topics) ownCommits(ctx context.Context, cluster Cluster) (map[offsets.K
 	group, err := t.group(ctx, t.Options.Group, cluster.Keys())
 	commits := map[offsets.Key]int64{}
 	for key, c := range group.Commits {
-		if c.Metadata == commitMark(t.Options.Pipeline) {
+		if c.Marks(t.Options.Pipeline) {
 			commits[key] = c.Offset
 		}
 	}

@@ -52,6 +52,14 @@ type Range struct {
 
 func (r Range) String() string { return r.Key.String() + " " + r.Interval.String() }
 
+// Span counts the offsets in some ranges.
+func Span(ranges []Range) (n int64) {
+	for _, r := range ranges {
+		n += r.Len()
+	}
+	return n
+}
+
 // Describe spells ranges for a message, and stops after the first few.
 func Describe(ranges []Range) string {
 	const most = 8

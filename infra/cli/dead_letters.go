@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/handler/status"
+	"sluice/handler/tidy"
 	"sluice/infra/app"
 	"sluice/infra/config"
 )
@@ -59,7 +60,7 @@ func (s *session) discard(ctx context.Context, filter status.RejectFilter) error
 		return err
 	}
 	return s.onState(ctx, config.ToSteer(), func(p *app.Pipeline) error {
-		change, err := p.Discard(ctx, filter.Letters(), s.confirm(ctx))
+		change, err := tidy.Discard(ctx, p.Pipeline, filter.Letters(), s.confirm(ctx))
 		if err != nil {
 			return err
 		}

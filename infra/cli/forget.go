@@ -8,6 +8,7 @@ import (
 
 	"sluice/handler"
 	"sluice/handler/status"
+	"sluice/handler/tidy"
 	"sluice/infra/app"
 	"sluice/infra/config"
 )
@@ -38,7 +39,7 @@ name. Given the brokers too, it refuses while workers run, and frees the group.`
 
 // forget tells a pipeline that is gone, as after a run that was killed at its end, from a name that never was one.
 func (s *session) forget(ctx context.Context, p *app.Pipeline) (handler.Change, error) {
-	change, err := p.Forget(ctx, s.confirm(ctx))
+	change, err := tidy.Forget(ctx, p.Pipeline, s.confirm(ctx))
 	if !is[*handler.ConfigError](err) {
 		return change, err
 	}

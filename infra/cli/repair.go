@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sluice/handler"
+	"sluice/handler/repair"
 	"sluice/handler/status"
 	"sluice/infra/app"
 	"sluice/infra/config"
@@ -37,9 +38,9 @@ same arguments: until then, some rows are there twice.`,
 			if err != nil {
 				return err
 			}
-			request := handler.RepairRequest{Name: fmt.Sprintf("reload from %s to %s", from, cmp.Or(to, "latest")), From: span.From, To: span.To}
+			request := repair.Request{Name: fmt.Sprintf("reload from %s to %s", from, cmp.Or(to, "latest")), From: span.From, To: span.To}
 			return s.once(cmd.Context(), config.ToLoad(), func(p *app.Pipeline) error {
-				done, err := p.Repair(cmd.Context(), request, s.announce(cmd.Context()))
+				done, err := repair.Run(cmd.Context(), p.Pipeline, request, s.announce(cmd.Context()))
 				if err != nil {
 					return err
 				}
@@ -66,9 +67,9 @@ func (s *session) announce(ctx context.Context) handler.Confirm {
 	}
 }
 
-func (s *session) reportReload(done handler.RepairReport) error {
+func (s *session) reportReload(done repair.Report) error {
 	report := struct {
-		handler.RepairReport
+		repair.Report
 		Total status.Counts `json:"total"`
 	}{done, status.Counts(done.Total)}
 	return s.report(report, func(p *page) {

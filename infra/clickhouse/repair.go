@@ -11,6 +11,7 @@ import (
 	"github.com/ClickHouse/ch-go/proto"
 
 	"sluice/handler"
+	"sluice/handler/repair"
 	"sluice/infra/clickhouse/internal/conn"
 	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/lex"
@@ -19,7 +20,7 @@ import (
 	"sluice/offsets"
 )
 
-var _ handler.Repairer = (*target)(nil)
+var _ repair.Tables = (*target)(nil)
 
 // carries says that a column of the table has sluice's own value in every row, however views bring those there.
 func (sh *shape) carries(t *table, name string, path ...*table) bool {
@@ -106,9 +107,9 @@ func (t *target) onShards(ctx context.Context, work func(*conn.Session, *reading
 	return fault.OfCaller(err)
 }
 
-func (t *target) Reach(ctx context.Context, ranges []offsets.Range) ([]handler.Reached, error) {
+func (t *target) Reach(ctx context.Context, ranges []offsets.Range) ([]repair.Reached, error) {
 	// A shard may be read again at another replica, so each has its own sums.
-	byShard, order := map[string][]handler.Reached{}, []string{}
+	byShard, order := map[string][]repair.Reached{}, []string{}
 	err := t.onShards(ctx, func(s *conn.Session, r *reading) (err error) {
 		order = append(order, r.id)
 		byShard[r.id], err = r.reach(ctx, s, ranges)
@@ -117,10 +118,10 @@ func (t *target) Reach(ctx context.Context, ranges []offsets.Range) ([]handler.R
 	if err != nil {
 		return nil, err
 	}
-	var all []handler.Reached
+	var all []repair.Reached
 	for _, id := range slices.Compact(order) {
 		for i, one := range byShard[id] {
-			at := slices.IndexFunc(all, func(r handler.Reached) bool { return i == 0 || r.Name == one.Name })
+			at := slices.IndexFunc(all, func(r repair.Reached) bool { return i == 0 || r.Name == one.Name })
 			if at < 0 {
 				all = append(all, one)
 				continue
@@ -146,17 +147,17 @@ func (db *DB) rivals(ctx context.Context) ([]string, error) {
 		db.Own(offsetsTable), Literal(db.pipeline), Literal(db.cfg.Target())))
 }
 
-func (sh *shape) reach(ctx context.Context, s *conn.Session, ranges []offsets.Range) ([]handler.Reached, error) {
+func (sh *shape) reach(ctx context.Context, s *conn.Session, ranges []offsets.Range) ([]repair.Reached, error) {
 	views, err := attachedFeeders(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	var reached []handler.Reached
+	var reached []repair.Reached
 	for _, t := range sh.tables {
 		if t != sh.root && !t.keepsTokens() {
 			continue
 		}
-		one := handler.Reached{Name: t.name.String(), Null: t.engine == "Null", Unfit: sh.unfit(t), Unremovable: sh.unmarked(t, views)}
+		one := repair.Reached{Name: t.name.String(), Null: t.engine == "Null", Unfit: sh.unfit(t), Unremovable: sh.unmarked(t, views)}
 		if reached = append(reached, one); one.Null || one.Unfit != "" {
 			continue
 		}

@@ -6,11 +6,12 @@ import (
 
 	"sluice/handler"
 	"sluice/handler/status"
+	"sluice/handler/tidy"
 	"sluice/infra/clickhouse/internal/conn"
 	"sluice/infra/clickhouse/internal/fault"
 )
 
-var _ handler.Tidier = (*store)(nil)
+var _ tidy.Store = (*store)(nil)
 
 // openLetters is the FROM and WHERE of the letters that match, and are neither loaded nor discarded.
 func (a archive) openLetters(filter handler.LetterFilter) string {

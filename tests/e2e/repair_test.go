@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"sluice/handler"
+	"sluice/handler/repair"
 	"sluice/tests/testbed"
 )
 
@@ -36,9 +36,9 @@ func (r *rig) requireMended(ids []int64) {
 	}
 }
 
-func (r *rig) reload(args ...string) handler.RepairReport {
+func (r *rig) reload(args ...string) repair.Report {
 	r.t.Helper()
-	return reportOf[handler.RepairReport](r.t, 0, testbed.RunSluice(r.t, r.settings, append([]string{"reload", "--yes", "--json"}, args...)...))
+	return reportOf[repair.Report](r.t, 0, testbed.RunSluice(r.t, r.settings, append([]string{"reload", "--yes", "--json"}, args...)...))
 }
 
 func TestAReloadSaysWhatItWillDoAndReplacesOnlyItsRange(t *testing.T) {

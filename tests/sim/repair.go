@@ -10,6 +10,7 @@ import (
 	"sluice/coerce"
 	"sluice/handler"
 	"sluice/handler/audit"
+	"sluice/handler/repair"
 	"sluice/offsets"
 )
 
@@ -53,21 +54,21 @@ func (c *clickhouse) scan(ctx context.Context, ranges []offsets.Range, each func
 	return c.reply(ctx, calm)
 }
 
-// Reach implements handler.Repairer.
-func (c *clickhouse) Reach(ctx context.Context, ranges []offsets.Range) ([]handler.Reached, error) {
-	var tables []handler.Reached
+// Reach implements repair.Tables.
+func (c *clickhouse) Reach(ctx context.Context, ranges []offsets.Range) ([]repair.Reached, error) {
+	var tables []repair.Reached
 	for _, t := range c.servers[0].tables {
-		tables = append(tables, handler.Reached{Name: t.name})
+		tables = append(tables, repair.Reached{Name: t.name})
 	}
 	return tables, c.scan(ctx, ranges, func(table int, _ storedRow) { tables[min(table, len(tables)-1)].Rows++ })
 }
 
-// Batches implements handler.Repairer.
+// Batches implements repair.Tables.
 func (c *clickhouse) Batches(ctx context.Context, r offsets.Range, each func(int64, offsets.BatchID)) error {
 	return c.scan(ctx, []offsets.Range{r}, func(_ int, row storedRow) { each(row.Offset, row.batch) })
 }
 
-// Remove implements handler.Repairer. A mutation that the server has taken runs whenever it likes.
+// Remove implements repair.Tables. A mutation that the server has taken runs whenever it likes.
 func (c *clickhouse) Remove(ctx context.Context, ranges []offsets.Range, batches []offsets.BatchID) error {
 	doomed := func(r storedRow) bool { return within(ranges, r.Origin) && slices.Contains(batches, r.batch) }
 	for _, s := range c.servers {
@@ -165,7 +166,7 @@ func (w *world) arrangeRepair(when time.Duration, fix bool) {
 
 func (w *world) repair(ctx context.Context, p *handler.Pipeline, fix bool) error {
 	if !fix {
-		_, err := p.Repair(ctx, handler.RepairRequest{Name: "reload", From: handler.Point{Kind: handler.Earliest}}, agree)
+		_, err := repair.Run(ctx, p, repair.Request{Name: "reload", From: handler.Point{Kind: handler.Earliest}}, agree)
 		return err
 	}
 	auditor := audit.Auditor{

@@ -1,7 +1,7 @@
 package sim
 
 func repairRemovals() []removal {
-	const removing = "handler/repair_removal.go"
+	const removing = "handler/repair/removal.go"
 	return []removal{
 		{safeguard: "a repair removes only rows that it has replaced", file: removing,
 			site: "*f.at(offset) |= {{hasOld}}", change: instead("hasOld|replaced"), focus: "repair,evidence,compaction"},

@@ -1,4 +1,4 @@
-package handler
+package repair
 
 import (
 	"cmp"
@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"sluice/handler"
 	"sluice/handler/internal/outage"
 	"sluice/offsets"
 )
 
-// Repairer is what a Target must also be for its rows to be replaced. Its calls
+// Tables is what a Target must also be for its rows to be replaced. Its calls
 // cover the table and its views' targets, on every shard, and see every acknowledged insert.
-type Repairer interface {
+type Tables interface {
 	// Reach describes the table, and then each view's target that stores rows.
 	Reach(ctx context.Context, ranges []offsets.Range) ([]Reached, error)
 	// Batches hands over the offset and the _batch of each row in a range, in any order.
@@ -41,18 +42,18 @@ type Reached struct {
 const mostRuns = 128
 
 // begin fixes a new repair's offsets, says what it will do, and carries it out.
-func (r *repair) begin(ctx context.Context, req RepairRequest, cluster Cluster, confirm Confirm) error {
-	if err := r.register.Read(ctx); err != nil {
+func (r *repair) begin(ctx context.Context, req Request, cluster handler.Cluster, confirm handler.Confirm) error {
+	if err := r.Register.Read(ctx); err != nil {
 		return err
 	}
 	state := r.state()
 	if state.Repairing() {
 		return offsets.ErrRepairOvertaken
 	}
-	if h := recreated(state, cluster, cluster.Keys()); h != nil {
+	if h := cluster.Recreated(state); h != nil {
 		return h
 	}
-	claim := offsets.RepairClaim{Lane: r.lane, After: state.Repair(), Setup: r.target.placement(r.target.columns), Generation: r.Runtime.Random()}
+	claim := offsets.RepairClaim{Lane: r.lane, After: state.Repair(), Setup: r.Layout().Setup, Generation: r.Runtime.Random()}
 	wanted, notes, err := r.wanted(ctx, req, cluster)
 	if err != nil {
 		return err
@@ -66,11 +67,11 @@ func (r *repair) begin(ctx context.Context, req RepairRequest, cluster Cluster, 
 		return err
 	}
 	if joined := joinRuns(claim.Ranges); claim.Removes && len(joined) < len(claim.Ranges) {
-		damaged := span(claim.Ranges)
+		damaged := offsets.Span(claim.Ranges)
 		if claim.Ranges, err = loadedOf(state, joined); err != nil {
 			return err
 		}
-		notes = append(notes, fmt.Sprintf("The damage is scattered, so %d sound offsets that lie within it are replaced too.", span(claim.Ranges)-damaged))
+		notes = append(notes, fmt.Sprintf("The damage is scattered, so %d sound offsets that lie within it are replaced too.", offsets.Span(claim.Ranges)-damaged))
 	}
 	if tables, err = r.reach(ctx, claim.Ranges); err != nil {
 		return err
@@ -81,12 +82,12 @@ func (r *repair) begin(ctx context.Context, req RepairRequest, cluster Cluster, 
 	if state.Paused {
 		return fmt.Errorf("pipeline %q is paused, so nothing was changed. Run sluice resume, and then this again", state.Pipeline)
 	}
-	change := Change{Summary: strings.Join(append(spellRepair(span(claim.Ranges), tables), notes...), "\n"), Repeated: claim.Ranges}
+	change := handler.Change{Summary: strings.Join(append(spellRepair(offsets.Span(claim.Ranges), tables), notes...), "\n"), Repeated: claim.Ranges}
 	if err := confirm(change); err != nil {
 		return err
 	}
 	claim.Now = r.Runtime.Now()
-	err = r.register.Act(ctx, r.lane, func(state *offsets.State) (string, []offsets.Range, error) {
+	err = r.Register.Act(ctx, r.lane, func(state *offsets.State) (string, []offsets.Range, error) {
 		return change.Summary + "\nThe offsets are " + offsets.Describe(claim.Ranges) + ".", nil, state.BeginRepair(claim)
 	})
 	if err != nil {
@@ -99,19 +100,15 @@ func (r *repair) begin(ctx context.Context, req RepairRequest, cluster Cluster, 
 }
 
 // wanted gives the request's offsets that Kafka has, and sentences on those that are left out.
-func (r *repair) wanted(ctx context.Context, req RepairRequest, cluster Cluster) (ranges []offsets.Range, notes []string, err error) {
+func (r *repair) wanted(ctx context.Context, req Request, cluster handler.Cluster) (ranges []offsets.Range, notes []string, err error) {
 	keys, asked := cluster.Keys(), req.Ranges
-	from, to := map[offsets.Key]offsets.Start{}, map[offsets.Key]offsets.Start{}
 	if req.From.Kind != "" {
-		req.To.Kind = cmp.Or(req.To.Kind, Latest)
-		if err := cmp.Or(r.topics.locate(ctx, req.From, keys, from), r.topics.locate(ctx, req.To, keys, to)); err != nil {
+		req.To.Kind = cmp.Or(req.To.Kind, handler.Latest)
+		if asked, err = r.Locate(ctx, keys, req.From, req.To); err != nil {
 			return nil, nil, err
 		}
-		for _, key := range keys {
-			asked = append(asked, offsets.Range{Key: key, Interval: offsets.Interval{Start: from[key].Offset, End: to[key].Offset}})
-		}
 	}
-	logs, err := r.topics.bounds(ctx, keys)
+	logs, err := r.bounds(ctx, keys)
 	var gone, unloaded int64
 	for _, a := range asked {
 		p, log := r.state().Partition(a.Key), logs[a.Key]
@@ -190,15 +187,15 @@ func spellRepair(span int64, tables []Reached) []string {
 
 // reach describes the tables, and refuses if loading offsets again would leave one of them wrong.
 func (r *repair) reach(ctx context.Context, ranges []offsets.Range) ([]Reached, error) {
-	tables, err := outage.Value(ctx, r.wait, func(ctx context.Context) ([]Reached, error) { return r.tables.Reach(ctx, ranges) })
+	tables, err := outage.Value(ctx, r.Wait, func(ctx context.Context) ([]Reached, error) { return r.tables.Reach(ctx, ranges) })
 	if err != nil {
 		return nil, err
 	}
 	root := &tables[0]
-	if len(r.target.named([]string{"_partition", "_offset"})) < 2 {
+	if !r.Layout().Fills("_partition", "_offset") {
 		root.Unfit = cmp.Or(root.Unfit, "the settings leave _partition or _offset unfilled")
 	}
-	if len(r.target.named([]string{"_topic", "_batch"})) < 2 {
+	if !r.Layout().Fills("_topic", "_batch") {
 		root.Unremovable = cmp.Or(root.Unremovable, "the settings leave _topic or _batch unfilled")
 	}
 	if root.Unfit != "" {
@@ -246,7 +243,7 @@ func (r *repair) unremovable(tables []Reached, ranges []offsets.Range) error {
 
 // checkTables refuses to go on with tables that have become unfit since the repair began.
 func (r *repair) checkTables(ctx context.Context) error {
-	if r.checked == r.target.table {
+	if r.checked == r.Layout().Table {
 		return nil
 	}
 	tables, err := r.reach(ctx, nil)
@@ -254,7 +251,7 @@ func (r *repair) checkTables(ctx context.Context) error {
 		err = r.unremovable(tables, nil)
 	}
 	if err == nil {
-		r.checked, r.passesOn = r.target.table, tables[0].Null
+		r.checked, r.passesOn = r.Layout().Table, tables[0].Null
 	}
 	return err
 }

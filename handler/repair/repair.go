@@ -1,4 +1,5 @@
-package handler
+// Package repair replaces the rows of offsets that were loaded before, for reload and audit --fix.
+package repair
 
 import (
 	"cmp"
@@ -9,23 +10,24 @@ import (
 	"time"
 
 	"sluice/coerce"
+	"sluice/handler"
 	"sluice/handler/internal/intake"
 	"sluice/handler/internal/outage"
 	"sluice/handler/internal/register"
 	"sluice/offsets"
 )
 
-// RepairRequest names offsets whose rows are to be replaced with what their messages give now.
-type RepairRequest struct {
+// Request names offsets whose rows are to be replaced with what their messages give now.
+type Request struct {
 	// Name is the command as it was typed. An unfinished repair of that name is resumed, and any other is ended.
 	Name string
 	// Ranges is used where From is not given. With neither, no new repair begins.
-	From, To Point
+	From, To handler.Point
 	Ranges   []offsets.Range
 }
 
-// RepairReport says what a repair did.
-type RepairReport struct {
+// Report says what a repair did.
+type Report struct {
 	// Resumed says that an earlier run fixed the offsets. Span counts them, and Total sums the batches of all runs.
 	Resumed bool           `json:"resumed"`
 	Span    int64          `json:"span"`
@@ -38,39 +40,62 @@ type RepairReport struct {
 // Each removal is a mutation of every table, which is too costly for each batch.
 const removeEvery = 16_000_000
 
+// lookAgain is the wait for a log's start to show what a read has found gone.
+const lookAgain = 250 * time.Millisecond
+
+var errFull = errors.New("the batch is full")
+
 type repair struct {
-	parts
-	tables Repairer
-	report RepairReport
+	*handler.Command
+	lane   string
+	tables Tables
+	report Report
 	// plan is the repair that is being carried out, and checked the table that was last found fit for it.
 	plan    offsets.Repair
-	checked *Table
+	checked *handler.Table
 	// passesOn says that the table is a Null one.
 	passesOn bool
-	width    width
 }
 
-// Repair loads offsets again, and then removes their old rows, from the table and
+func newRepair(p *handler.Pipeline, lane string, tables Tables) *repair {
+	return &repair{Command: p.NewCommand(lane), lane: lane, tables: tables}
+}
+
+func (r *repair) state() *offsets.State { return r.Register.State() }
+
+func (r *repair) bounds(ctx context.Context, keys []offsets.Key) (map[offsets.Key]offsets.Interval, error) {
+	return outage.Value(ctx, r.Wait, func(ctx context.Context) (map[offsets.Key]offsets.Interval, error) { return r.Kafka.Bounds(ctx, keys) })
+}
+
+func (r *repair) newBuilder() (*coerce.Builder, error) {
+	builder, err := r.Codec.NewBuilder(r.Layout().Columns)
+	if err != nil {
+		return nil, &handler.ConfigError{Err: err}
+	}
+	return builder, nil
+}
+
+func misconfigured(format string, args ...any) error {
+	return &handler.ConfigError{Err: fmt.Errorf(format, args...)}
+}
+
+// Run loads offsets again, and then removes their old rows, from the table and
 // from its views' targets. It is safe while workers run, and goes on after a crash.
-func (p *Pipeline) Repair(ctx context.Context, req RepairRequest, confirm Confirm) (RepairReport, error) {
-	tables, able := p.Target.(Repairer)
+func Run(ctx context.Context, p *handler.Pipeline, req Request, confirm handler.Confirm) (Report, error) {
+	tables, able := p.Target.(Tables)
 	if !able {
-		return RepairReport{}, misconfigured("this target cannot remove rows, so it cannot be repaired")
+		return Report{}, misconfigured("this target cannot remove rows, so it cannot be repaired")
 	}
-	r := &repair{parts: p.newParts(offsets.RepairPrefix + req.Name), tables: tables}
-	cluster, err := r.startup.open(ctx)
-	if err == nil {
-		err = r.startup.readExisting(ctx)
-	}
+	r := newRepair(p, offsets.RepairPrefix+req.Name, tables)
+	cluster, err := r.Open(ctx)
 	if err != nil {
 		return r.report, err
 	}
-	if state := r.state(); state.RepairsWith(r.lane, r.target.placement(r.target.columns)) {
+	if state := r.state(); state.RepairsWith(r.lane, r.Layout().Setup) {
 		err := r.resume(ctx, confirm, false)
 		return r.report, err
 	} else if state.Repairing() {
-		earlier := &repair{parts: p.newParts(state.Repair().Lane), tables: tables}
-		if err := earlier.resume(ctx, confirm, true); err != nil {
+		if err := newRepair(p, state.Repair().Lane, tables).resume(ctx, confirm, true); err != nil {
 			return r.report, err
 		}
 	}
@@ -82,8 +107,8 @@ func (p *Pipeline) Repair(ctx context.Context, req RepairRequest, confirm Confir
 }
 
 // resume goes on with the unfinished repair or, to end it, only with what it has loaded.
-func (r *repair) resume(ctx context.Context, confirm Confirm, end bool) error {
-	if _, err := r.startup.open(ctx); err != nil {
+func (r *repair) resume(ctx context.Context, confirm handler.Confirm, end bool) error {
+	if _, err := r.Open(ctx); err != nil {
 		return err
 	}
 	state := r.state()
@@ -91,11 +116,11 @@ func (r *repair) resume(ctx context.Context, confirm Confirm, end bool) error {
 		return offsets.ErrRepairOvertaken
 	}
 	left := state.Todo(r.lane)
-	change := Change{Repeated: left, Summary: fmt.Sprintf("The unfinished %q goes on. It has %d of %d offsets left to load, and %d whose old rows are yet to be removed.",
-		r.lane, span(left), r.plan.Span, state.Remaining(offsets.Removal))}
+	change := handler.Change{Repeated: left, Summary: fmt.Sprintf("The unfinished %q goes on. It has %d of %d offsets left to load, and %d whose old rows are yet to be removed.",
+		r.lane, offsets.Span(left), r.plan.Span, state.Remaining(offsets.Removal))}
 	if end {
-		change = Change{Summary: fmt.Sprintf("The unfinished %q, which had other arguments or settings, is ended. "+
-			"What it has loaded replaces the old rows, and up to %d offsets keep theirs.", r.lane, span(left))}
+		change = handler.Change{Summary: fmt.Sprintf("The unfinished %q, which had other arguments or settings, is ended. "+
+			"What it has loaded replaces the old rows, and up to %d offsets keep theirs.", r.lane, offsets.Span(left))}
 	}
 	if err := confirm(change); err != nil {
 		return err
@@ -107,7 +132,7 @@ func (r *repair) resume(ctx context.Context, confirm Confirm, end bool) error {
 // run takes the repair's next step until it has none. The state alone says which that is, so copies share the work.
 func (r *repair) run(ctx context.Context, end bool) error {
 	for {
-		if err := r.settler.drain(ctx, func(b *offsets.Batch) bool { return b.Lane == r.lane }); err != nil {
+		if err := r.Settle(ctx, func(b *offsets.Batch) bool { return b.Lane == r.lane }); err != nil {
 			return err
 		}
 		state := r.state()
@@ -120,10 +145,10 @@ func (r *repair) run(ctx context.Context, end bool) error {
 		switch {
 		case !state.Repairing():
 			return nil
-		case span(removable) >= removeEvery || len(left) == 0 && len(removable) > 0:
+		case offsets.Span(removable) >= removeEvery || len(left) == 0 && len(removable) > 0:
 			err = r.remove(ctx, removable)
 		case len(left) == 0:
-			err = r.register.Act(ctx, r.lane, func(state *offsets.State) (string, []offsets.Range, error) {
+			err = r.Register.Act(ctx, r.lane, func(state *offsets.State) (string, []offsets.Range, error) {
 				return fmt.Sprintf("The repair is over. It loaded %d rows.", r.report.Total.Rows), nil, state.EndRepair(r.plan)
 			})
 		case end:
@@ -132,7 +157,7 @@ func (r *repair) run(ctx context.Context, end bool) error {
 			err = r.loadNext(ctx)
 		}
 		if err == nil {
-			err = r.register.Update(ctx, register.NoChange)
+			err = r.Register.Update(ctx, register.NoChange)
 		}
 		if err != nil {
 			return err
@@ -142,7 +167,7 @@ func (r *repair) run(ctx context.Context, end bool) error {
 
 func (r *repair) spare(ctx context.Context, ranges []offsets.Range, why string) error {
 	r.Log.Warn(why+" Some offsets keep their old rows.", "ranges", offsets.Describe(ranges))
-	return r.register.Act(ctx, r.lane, func(state *offsets.State) (string, []offsets.Range, error) {
+	return r.Register.Act(ctx, r.lane, func(state *offsets.State) (string, []offsets.Range, error) {
 		return fmt.Sprintf("%s These keep their old rows: %s.", why, offsets.Describe(ranges)), nil, state.Spare(r.plan, ranges)
 	})
 }
@@ -150,7 +175,7 @@ func (r *repair) spare(ctx context.Context, ranges []offsets.Range, why string) 
 // loadNext loads one batch, or else spares what retention has taken.
 func (r *repair) loadNext(ctx context.Context) error {
 	keys := r.state().Keys(r.lane)
-	logs, err := r.topics.bounds(ctx, keys)
+	logs, err := r.bounds(ctx, keys)
 	if err != nil {
 		return err
 	}
@@ -160,10 +185,10 @@ func (r *repair) loadNext(ctx context.Context) error {
 		gone = append(gone, c.Todo.Without(logs[key]).Of(key)...)
 	}
 	if len(gone) > 0 {
-		r.report.Kept += span(gone)
+		r.report.Kept += offsets.Span(gone)
 		return r.spare(ctx, gone, "Kafka has deleted records since the repair began.")
 	}
-	if err := r.settler.recheck(ctx); err != nil {
+	if err := r.Recheck(ctx); err != nil {
 		return err
 	}
 	state, began := r.state(), r.Runtime.Now()
@@ -174,35 +199,32 @@ func (r *repair) loadNext(ctx context.Context) error {
 	if err := r.checkTables(ctx); err != nil || state.Repair() != r.plan || state.Remaining(r.lane) == 0 {
 		return err
 	}
-	d, err := outage.Value(ctx, r.wait, func(ctx context.Context) (*intake.Draft, error) { return r.draft(ctx, state) })
-	if _, gone := errors.AsType[*GoneError](err); gone {
+	d, err := outage.Value(ctx, r.Wait, func(ctx context.Context) (*intake.Draft, error) { return r.draft(ctx, state) })
+	if _, gone := errors.AsType[*handler.GoneError](err); gone {
 		return r.Runtime.Sleep(ctx, lookAgain) // The next look at the logs finds it.
 	}
 	if err != nil {
 		return err
 	}
-	rows := d.Result.Block.Rows()
-	blocks, err := r.planner.load(ctx, d)
-	if err != nil {
+	if err := r.Load(ctx, d); err != nil {
 		return err
 	}
-	r.width.learn(r.target, rows, blocks)
 	r.Log.Info("repairing", "ranges", offsets.Describe((&offsets.Batch{Parts: d.Parts}).Ranges()), "offsets_left", state.Remaining(r.lane))
 	if r.Options.RateLimit == 0 {
 		return nil
 	}
 	due := time.Duration(d.Records()) * time.Second / time.Duration(r.Options.RateLimit)
-	return cmp.Or(r.register.Deliver(ctx), r.Runtime.Sleep(ctx, max(0, due-r.since(began))))
+	return cmp.Or(r.Register.Deliver(ctx), r.Runtime.Sleep(ctx, max(0, due-r.Runtime.Now().Sub(began))))
 }
 
 // draft reads an equal share of each partition, so that a removal finds its rows in few of the table's parts.
 func (r *repair) draft(ctx context.Context, state *offsets.State) (*intake.Draft, error) {
-	builder, err := r.newBuilder(r.target.columns)
+	builder, err := r.newBuilder()
 	if err != nil {
 		return nil, err
 	}
-	keys, rows := state.Keys(r.lane), r.width.rows(r.Options.BatchRows)
-	d := &intake.Draft{Table: r.target.table.Version, Generation: state.Lane(r.lane).Generation}
+	keys, rows := state.Keys(r.lane), r.Layout().Rows
+	d := &intake.Draft{Table: r.Layout().Table.Version, Generation: state.Lane(r.lane).Generation}
 	var ranges []offsets.Range
 	for _, key := range keys[:min(len(keys), rows)] {
 		c, _ := state.Cursor(r.lane, key)
@@ -214,7 +236,7 @@ func (r *repair) draft(ctx context.Context, state *offsets.State) (*intake.Draft
 	err = r.Kafka.Read(ctx, ranges, func(run []coerce.Record) error {
 		taken, err := intake.Fill(ctx, builder, run, coerce.Bound{Rows: rows, Bytes: r.Options.BatchBytes})
 		for i := range run[:taken] {
-			key := keyOf(&run[i])
+			key := offsets.Key{Topic: run[i].Topic, Partition: run[i].Partition}
 			at, _ := slices.BinarySearchFunc(keys, key, offsets.Key.Compare)
 			d.Parts[at].Records++
 			d.Bytes, reached[key] = d.Bytes+int64(run[i].Size()), run[i].Offset+1
@@ -229,10 +251,11 @@ func (r *repair) draft(ctx context.Context, state *offsets.State) (*intake.Draft
 			d.Parts[i].End = reached[d.Parts[i].Key]
 		}
 		d.Parts = slices.DeleteFunc(d.Parts, func(p offsets.Part) bool { return p.Records == 0 })
+		err = nil
 	}
 	for _, part := range d.Parts {
 		d.Given = append(d.Given, part.Records)
 	}
 	d.Result = builder.Result()
-	return d, unless(err, errFull)
+	return d, err
 }

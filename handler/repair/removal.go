@@ -1,4 +1,4 @@
-package handler
+package repair
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"sluice/coerce"
+	"sluice/handler"
 	"sluice/handler/internal/intake"
 	"sluice/offsets"
 )
@@ -34,16 +35,16 @@ func (f fates) at(offset int64) *fate { return &f.of[offset-f.Start] }
 // removal which arrives late cannot touch those of a later repair.
 func (r *repair) remove(ctx context.Context, ranges []offsets.Range) error {
 	// A batch that is older than the new rows would take the loss of all older parts for a TRUNCATE.
-	if err := r.settler.drain(ctx, everyBatch); err != nil {
+	if err := r.Settle(ctx, func(*offsets.Batch) bool { return true }); err != nil {
 		return err
 	}
-	if err := r.wait.Retry(ctx, r.target.describe); err != nil {
+	if err := r.Describe(ctx); err != nil {
 		return err
 	}
 	if err := r.checkTables(ctx); err != nil {
 		return err
 	}
-	described := r.target.table
+	described := r.Layout().Table
 	var doomed []offsets.Range
 	var keys []offsets.Key
 	var kept int64
@@ -55,7 +56,7 @@ func (r *repair) remove(ctx context.Context, ranges []offsets.Range) error {
 			n++
 		}
 		var found fates
-		err := r.wait.Retry(ctx, func(ctx context.Context) (err error) {
+		err := r.Wait.Retry(ctx, func(ctx context.Context) (err error) {
 			found, err = r.look(ctx, rest[:n], old)
 			return err
 		})
@@ -66,10 +67,10 @@ func (r *repair) remove(ctx context.Context, ranges []offsets.Range) error {
 		doomed, kept, keys, rest = append(doomed, more...), kept+stay, append(keys, rest[0].Key), rest[n:]
 	}
 	// Only now do these show that the rows were seen while the repair held the offsets, and that those are of one log.
-	if _, err := r.topics.checkTopics(ctx, r.lane, slices.Compact(keys)); err != nil {
+	if err := r.CheckTopics(ctx, slices.Compact(keys)); err != nil {
 		return err
 	}
-	if err := r.register.Read(ctx); err != nil {
+	if err := r.Register.Read(ctx); err != nil {
 		return err
 	}
 	if state := r.state(); state.Repair() != r.plan || !slices.Equal(state.Removable(), ranges) {
@@ -78,16 +79,16 @@ func (r *repair) remove(ctx context.Context, ranges []offsets.Range) error {
 	if len(doomed) > 0 {
 		r.Log.Info("removing old rows", "ranges", offsets.Describe(doomed))
 		batches := slices.Sorted(maps.Keys(old))
-		if err := r.wait.Retry(ctx, func(ctx context.Context) error { return r.tables.Remove(ctx, doomed, batches) }); err != nil {
+		if err := r.Wait.Retry(ctx, func(ctx context.Context) error { return r.tables.Remove(ctx, doomed, batches) }); err != nil {
 			return err
 		}
 	}
 	// A view that was added meanwhile may have copied old rows, so the tables are looked at again.
-	if err := r.wait.Retry(ctx, r.target.describe); err != nil || r.target.table != described {
+	if err := r.Describe(ctx); err != nil || r.Layout().Table != described {
 		return err
 	}
 	r.report.Kept += kept
-	return r.register.Update(ctx, func(state *offsets.State) error { return state.Removed(r.plan, ranges) })
+	return r.Register.Update(ctx, func(state *offsets.State) error { return state.Removed(r.plan, ranges) })
 }
 
 // look finds the fates of one partition's ranges, and adds the batches that wrote old rows there.
@@ -110,7 +111,7 @@ func (r *repair) look(ctx context.Context, ranges []offsets.Range, old map[offse
 	if err != nil || !slices.Contains(f.of, hasOld) {
 		return f, err
 	}
-	err = r.DeadLetters.Read(ctx, f.Range, r.state().Partition(f.Key).Incarnation, func(l Letter) error {
+	err = r.DeadLetters.Read(ctx, f.Range, r.state().Partition(f.Key).Incarnation, func(l handler.Letter) error {
 		if r.plan.Wrote(l.Batch) && l.LoadedBy == 0 {
 			*f.at(l.Record.Offset) |= replaced
 		}
@@ -142,8 +143,8 @@ func (r *repair) findBarren(ctx context.Context, f fates) error {
 		}
 		return err
 	})
-	if gone, ok := errors.AsType[*GoneError](err); ok {
-		return &AwayError{"kafka", gone} // The next try starts from where the log then does.
+	if gone, ok := errors.AsType[*handler.GoneError](err); ok {
+		return &handler.AwayError{Service: "kafka", Err: gone} // The next try starts from where the log then does.
 	}
 	if err != nil {
 		return err
@@ -153,7 +154,7 @@ func (r *repair) findBarren(ctx context.Context, f fates) error {
 
 func (r *repair) markBarren(ctx context.Context, f fates, records []coerce.Record) error {
 	for len(records) > 0 {
-		builder, err := r.newBuilder(r.target.columns)
+		builder, err := r.newBuilder()
 		if err != nil {
 			return err
 		}
@@ -184,13 +185,13 @@ func (r *repair) fruitful(ctx context.Context, result coerce.Result) (map[int64]
 	if r.passesOn {
 		return found, nil
 	}
-	if r.target.table.Transformed && result.Block.Rows() > 0 {
-		result.Block.Stamp(uint64(r.plan.First), r.register.Now())
-		origins, err := r.Target.DryRun(ctx, r.target.table, result.Block)
+	if r.Layout().Table.Transformed && result.Block.Rows() > 0 {
+		result.Block.Stamp(uint64(r.plan.First), r.Register.Now())
+		origins, err := r.Target.DryRun(ctx, r.Layout().Table, result.Block)
 		for _, origin := range origins {
 			found[origin.Offset] = true
 		}
-		if !is[*RefusedError](err) {
+		if _, refused := errors.AsType[*handler.RefusedError](err); !refused {
 			return found, err
 		}
 	}

@@ -7,198 +7,35 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"sluice/coerce"
+	"sluice/handler/internal/follow"
 	"sluice/offsets"
 )
-
-// A move takes a pipeline to another Kafka cluster. The old one may be gone, so the
-// new one is held against what the state knows of the last records loaded.
-
-// searchMargin is how many offsets are read before and after those that must be, for a
-// tail and the markers within it.
-const searchMargin = 16
 
 // moves reports whether the configured cluster is another than a state's.
 func moves(state *offsets.State, cluster Cluster) bool {
 	return state.Source.Cluster != "" && state.Source.Cluster != cluster.ID
 }
 
-// search looks in one log for the last records that a cursor has passed.
-type search struct {
-	offsets.Cursor
-	seen offsets.Tail
-	// matches counts the places found. The last lies after the record before last.Start,
-	// and before the one at last.End.
-	matches int
-	last    offsets.Interval
+func (r *resolver) finder() follow.Finder {
+	return follow.Finder{State: r.state(), Keys: r.cluster.Keys(), Kafka: r.Kafka, Wait: r.wait, Log: r.Log}
 }
-
-// newSearch returns nil if the state knows nothing of the records before a cursor. An
-// older build kept only the last one's timestamp.
-func newSearch(p *offsets.Partition, c offsets.Cursor) *search {
-	if c.Tail == 0 && (c.TimestampMs == 0 || len(p.Loaded.Within(offsets.Interval{Start: c.Next() - 1, End: c.Next()})) == 0) {
-		return nil
-	}
-	return &search{Cursor: c}
-}
-
-func (s *search) take(r *coerce.Record) {
-	s.seen, s.last.End = s.seen.Then(r.Key, r.Value), min(s.last.End, r.Offset)
-	// A mirror keeps a record's timestamp, unless its topic sets its own.
-	sameTime := max(0, r.TimestampMs) == s.TimestampMs || s.Tail != 0 && r.TimestampType == coerce.LogAppendTime
-	if sameTime && s.Tail.Agrees(s.seen) {
-		s.matches, s.last = s.matches+1, offsets.Interval{Start: r.Offset + 1, End: offsets.Endless}
-	}
-}
-
-// search reads each log from the time of its search's last record on, up to the offset that end gives.
-func (t *topics) search(ctx context.Context, searches map[offsets.Key]*search, logs map[offsets.Key]offsets.Interval, end func(*search) int64) error {
-	var ranges []offsets.Range
-	for _, key := range slices.SortedFunc(maps.Keys(searches), offsets.Key.Compare) {
-		s, first := searches[key], map[offsets.Key]offsets.Start{}
-		if s.TimestampMs > 0 {
-			if err := t.locate(ctx, Point{Kind: AtTime, at: time.UnixMilli(s.TimestampMs)}, []offsets.Key{key}, first); err != nil {
-				return err
-			}
-		}
-		ranges = append(ranges, offsets.Intervals{}.With(offsets.Interval{Start: max(0, first[key].Offset-searchMargin), End: end(s)}).Within(logs[key]).Of(key)...)
-	}
-	t.Log.Info("looking for the last records loaded", "partitions", len(ranges), "offsets", offsets.Span(ranges))
-	err := t.wait.Retry(ctx, func(ctx context.Context) error {
-		for _, s := range searches {
-			*s = search{Cursor: s.Cursor}
-		}
-		return t.Kafka.Read(ctx, ranges, func(records []coerce.Record) error {
-			for i := range records {
-				searches[keyOf(&records[i])].take(&records[i])
-			}
-			return nil
-		})
-	})
-	for _, r := range ranges {
-		searches[r.Key].last.End = min(searches[r.Key].last.End, r.End)
-	}
-	return err
-}
-
-// unbegun reports whether a cursor is still at the start of its log, wherever that is.
-func unbegun(c offsets.Cursor) bool { return c.Floating || c.Next() == 0 }
 
 // checkSameOffsets fails unless the new cluster has the same records before each stored position.
 func (r *resolver) checkSameOffsets(ctx context.Context) error {
-	logs, err := r.topics.bounds(ctx, r.cluster.Keys())
-	if err != nil {
+	doubts, err := r.finder().SameOffsets(ctx, r.startup.subscribes)
+	if err != nil || len(doubts) == 0 {
 		return err
-	}
-	searches, doubts := map[offsets.Key]*search{}, map[offsets.Key]string{}
-	for _, p := range r.state().Partitions {
-		lanes := slices.DeleteFunc(slices.Sorted(maps.Keys(p.Cursors)), func(lane string) bool { return lane == offsets.Redrive })
-		if len(lanes) == 0 || !r.startup.subscribes(p.Topic) {
-			continue
-		}
-		c, live := p.Cursors[offsets.Live]
-		if !live {
-			c = p.Cursors[lanes[0]]
-		}
-		switch log, exists := logs[p.Key]; {
-		case !exists:
-			doubts[p.Key] = "is not there"
-		case c.Next() <= log.Start && unbegun(c) || c.Next() == log.Start:
-		case newSearch(&p, c) == nil:
-			doubts[p.Key] = fmt.Sprintf("cannot be compared, since nothing was loaded just before offset %d", c.Next())
-		default:
-			searches[p.Key] = newSearch(&p, c)
-		}
-	}
-	if err := r.topics.search(ctx, searches, logs, func(s *search) int64 { return s.Next() + searchMargin }); err != nil {
-		return err
-	}
-	for key, s := range searches {
-		if s.matches > 1 && s.last.Start > s.Next() {
-			doubts[key] = fmt.Sprintf("has records around offset %d that cannot be told apart", s.Next())
-		} else if s.matches == 0 || s.Next() < s.last.Start || s.Next() > s.last.End {
-			doubts[key] = fmt.Sprintf("has other records before offset %d than those that were loaded", s.Next())
-		}
-	}
-	if len(doubts) == 0 {
-		return nil
 	}
 	return misconfigured("in the new cluster, %s. With the stored offsets, rows could be lost or repeated, so nothing was changed. "+
-		"If it is a mirror, run: sluice resolve --follow-mirror. To choose the offsets yourself, run: sluice reset --to WHERE", spellDoubts(doubts))
-}
-
-func spellDoubts(doubts map[offsets.Key]string) string {
-	const most = 5
-	var spelt []string
-	for _, key := range slices.SortedFunc(maps.Keys(doubts), offsets.Key.Compare)[:min(most, len(doubts))] {
-		spelt = append(spelt, key.String()+" "+doubts[key])
-	}
-	if len(doubts) > most {
-		spelt = append(spelt, fmt.Sprintf("and %d more partitions are in doubt", len(doubts)-most))
-	}
-	return strings.Join(spelt, "; ")
-}
-
-// mirrorOf names a topic's copy. MirrorMaker puts the source's alias before the name, so
-// one name may end in the other.
-func mirrorOf(topic string, state *offsets.State, cluster Cluster) string {
-	var named []string
-	for _, t := range cluster.Topics {
-		if t.Name == topic {
-			return topic
-		}
-		_, taken := state.Cursor(offsets.Live, offsets.Key{Topic: t.Name})
-		if !taken && (strings.HasSuffix(t.Name, "."+topic) || strings.HasSuffix(topic, "."+t.Name)) {
-			named = append(named, t.Name)
-		}
-	}
-	if len(named) != 1 {
-		return ""
-	}
-	return named[0]
+		"If it is a mirror, run: sluice resolve --follow-mirror. To choose the offsets yourself, run: sluice reset --to WHERE", doubts)
 }
 
 // findPlaces finds the live lane's place in each partition of a mirror, or fails.
 func (r *resolver) findPlaces(ctx context.Context) (map[offsets.Key]offsets.Place, error) {
-	state := r.state()
-	logs, err := r.topics.bounds(ctx, r.cluster.Keys())
-	if err != nil {
-		return nil, err
-	}
-	places, searches, doubts := map[offsets.Key]offsets.Place{}, map[offsets.Key]*search{}, map[offsets.Key]string{}
-	for _, old := range state.Keys(offsets.Live) {
-		c, _ := state.Cursor(offsets.Live, old)
-		key := offsets.Key{Topic: mirrorOf(old.Topic, state, r.cluster), Partition: old.Partition}
-		switch log, exists := logs[key]; {
-		case !exists:
-			doubts[old] = "has no copy among SLUICE_TOPICS, or several"
-		case len(c.Todo) > 1:
-			doubts[key] = "was loaded in part beyond its position"
-		case unbegun(c):
-			places[key] = offsets.Place{Start: offsets.Start{Offset: log.Start, Floating: true}}
-		case newSearch(state.Partition(old), c) == nil:
-			doubts[key] = "has had nothing loaded just before its position"
-		default:
-			searches[key] = newSearch(state.Partition(old), c)
-		}
-	}
-	if err := r.topics.search(ctx, searches, logs, func(*search) int64 { return offsets.Endless }); err != nil {
-		return nil, err
-	}
-	for key, s := range searches {
-		switch s.matches {
-		case 0:
-			doubts[key] = "lacks the last records that were loaded (the mirror may be behind)"
-		case 1:
-			places[key] = offsets.Place{Start: offsets.Start{Offset: s.last.Start}, Tail: s.Tail, TimestampMs: s.TimestampMs}
-		default:
-			doubts[key] = fmt.Sprintf("is ambiguous: %d places follow records like the last that were loaded, the latest at offset %d", s.matches, s.last.Start)
-		}
-	}
-	if len(doubts) == 0 {
-		return places, nil
+	places, doubts, err := r.finder().Places(ctx)
+	if err != nil || len(doubts) == 0 {
+		return places, err
 	}
 	var choices []string
 	for _, key := range r.cluster.Keys() {
@@ -209,7 +46,7 @@ func (r *resolver) findPlaces(ctx context.Context) (map[offsets.Key]offsets.Plac
 		choices = append(choices, key.String()+"="+choice)
 	}
 	return nil, misconfigured("in the new cluster, %s. Nothing was changed. To go on from the places that were found, fill in the others and run: sluice reset --to %s",
-		spellDoubts(doubts), strings.Join(choices, ","))
+		doubts, strings.Join(choices, ","))
 }
 
 func (r *resolver) followMirror(ctx context.Context) (treatment, error) {

@@ -57,7 +57,8 @@ func (c *Case) receipt(i int, expected *offsets.Expected, risk *string) (*Receip
 	if ack != nil && c.speaksForItself(*ack) {
 		return ack, nil
 	}
-	if !c.hasShard(i) && !c.exchanged() || ack == nil && c.Tries[i] != Unknown {
+	// A shard gets another id with another database or engine. If it kept its place, its logs may still be there.
+	if !c.hasShard(i) && len(c.Shards) != len(c.Tries) || ack == nil && c.Tries[i] != Unknown {
 		return nil, nil
 	}
 	logged, read := c.Logs[i]

@@ -57,6 +57,7 @@ type story struct {
 func newStory(t *testing.T) *story {
 	s := &story{T: t, state: &offsets.State{}, workers: map[string]*dedup.Case{}}
 	s.now, s.booted, s.release = time.Unix(1_900_000_000, 0), time.Unix(1_800_000_000, 0), "26.7"
+	s.shard = shardID
 	s.addTable("events")
 	s.state.OpenLane(offsets.Source{}, offsets.Live, 1, s.now)
 	s.state.Add(orders, "").Enrol(offsets.Start{Offset: 100})
@@ -78,7 +79,7 @@ func (s *story) token() string { return dedup.Token(1, s.batch().Attempt.Number,
 
 func (s *story) worker(name string) *dedup.Case {
 	if s.workers[name] == nil {
-		w := dedup.Worker{ID: name, Lane: offsets.Live, Agrees: true, Shards: []string{shardID}, Idempotent: s.has("a replacing engine")}
+		w := dedup.Worker{ID: name, Lane: offsets.Live, Agrees: true, Shards: []string{s.shard}, Idempotent: s.has("a replacing engine")}
 		if !s.has("positions") || s.has("a view") {
 			w.NoEvidence = "it has a view, or no positions"
 		}
@@ -260,7 +261,8 @@ func (s *story) carryOut(w *dedup.Case, step dedup.Step) (deed string) {
 		w.Tries[0], w.Acks[0] = dedup.Unknown, s.complete(s.token(), len(step.Steady) > 0, lacking...)
 		outdate()
 	case dedup.Begin:
-		next := offsets.Batch{Provable: w.NoEvidence == "", Attempt: offsets.Attempt{Send: step.Attempt, Worker: w.ID, StartedAt: s.now, Gauges: s.gauges()}}
+		next := offsets.Batch{Provable: w.NoEvidence == "", Routing: shard.Routing{Shards: w.Shards},
+			Attempt: offsets.Attempt{Send: step.Attempt, Worker: w.ID, StartedAt: s.now, Gauges: s.gauges()}}
 		s.change(func(state *offsets.State) error { return state.Begin(b, next) })
 		w.Progress, w.Seen = dedup.Fresh(s.batch(), w.ID, s.now)
 		w.Agrees, s.receipts = true, nil

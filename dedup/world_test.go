@@ -21,6 +21,7 @@ const (
 type server struct {
 	now, booted time.Time
 	release     string
+	shard       string
 	tables      []*table
 	// traits are the words of the story's "the table has" line.
 	traits   string
@@ -86,7 +87,7 @@ func (s *server) complete(token string, steady bool, halves ...int) *dedup.Recei
 }
 
 func (s *server) gauges() []offsets.Gauge {
-	g := offsets.Gauge{Shard: shardID, Now: s.now, Booted: s.booted, Release: s.release, Key: s.tables[0].key}
+	g := offsets.Gauge{Shard: s.shard, Now: s.now, Booted: s.booted, Release: s.release, Key: s.tables[0].key}
 	for _, t := range s.tables {
 		g.Definitions = append(g.Definitions, t.Definition)
 		g.Windows = append(g.Windows, offsets.Window{
@@ -168,6 +169,8 @@ func (s *server) happenings() map[string]func() {
 			*root = table{Definition: root.Definition, key: 1, tokens: map[string]bool{}}
 			root.UUID, s.restored = "new", true
 		},
+		"somebody exchanges the replicated table for a copy":          func() { clear(root.tokens); s.shard = "other" },
+		"somebody moves the table to a new database of the same name": func() { s.shard = "other" },
 		"the proxy lets go": func() {
 			if s.now.Before(s.heldUntil) {
 				s.held()

@@ -70,7 +70,7 @@ func (t plainTarget) OpenTries(ctx context.Context) (OpenTries, error) {
 func (t plainTarget) Logged(ctx context.Context, shardID string, b *offsets.Batch) (dedup.Logged, error) {
 	then, _ := dedup.Find(b.Attempt.Gauges, shardID)
 	parts, err := t.Committed(ctx, shardID, Try{b.ID, b.Attempt.Number}, then.Now)
-	return dedup.Logged{Parts: parts}, err
+	return dedup.Logged{Parts: parts}, unless(err, ErrTableChanged)
 }
 
 func (plainTarget) Census(context.Context, string, *offsets.Batch, bool) ([]TableCount, error) {

@@ -2,6 +2,7 @@ package offsets
 
 import (
 	"errors"
+	"slices"
 	"time"
 )
 
@@ -47,14 +48,15 @@ func (s *State) Own(seen *Batch, worker string, now time.Time) error {
 }
 
 // Begin replaces a batch's attempt with the next, which has new tokens. The batch
-// takes next's routing only if a person asked for the attempt, and stays provable
-// only if next is.
+// takes next's routing only if a person asked for the attempt, or each of its own
+// shards was exchanged for another. It stays provable only if next is.
 func (s *State) Begin(seen *Batch, next Batch) error {
 	b, err := s.Still(seen)
 	if err != nil {
 		return err
 	}
-	if b.Attempt.Worker == "" {
+	left := slices.ContainsFunc(b.Routing.Shards, func(id string) bool { return slices.Contains(next.Routing.Shards, id) })
+	if b.Attempt.Worker == "" || !left && len(b.Routing.Shards) == len(next.Routing.Shards) {
 		b.Routing = next.Routing
 	}
 	a := next.Attempt

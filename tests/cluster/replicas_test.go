@@ -197,6 +197,15 @@ func TestReplicasThatDiffer(t *testing.T) {
 		r.verifyCopies(dbs)
 	})
 
+	t.Run("an EXCHANGE under a batch that has not", func(t *testing.T) {
+		r := newReplicated(t, shard)
+		dbs := r.shards[0]
+		r.pending(r.through()[0], testbed.BeforeData)
+		dbs.Exec(t, strings.ReplaceAll(replicatedTables()[0], "events", "spare"), "DROP VIEW copy", "EXCHANGE TABLES events AND spare", replicatedTables()[2])
+		r.sluice(0, testbed.Settings{"ON_DOUBT": "replay"}, "run")
+		r.verifyCopies(dbs)
+	})
+
 	t.Run("a third that comes under a running worker brings a quorum", func(t *testing.T) {
 		r := newReplicated(t, shard)
 		dbs := r.shards[0]

@@ -57,8 +57,11 @@ func (s *settler) eachLetter(ctx context.Context, b *offsets.Batch, each func(Le
 // so that a redrive does not load them a second time.
 func (s *settler) markLoaded(ctx context.Context, w *work) error {
 	var open []Letter
+	// A person may vouch for an attempt that has written nothing. The earlier attempts' rejects then stand.
+	unwritten := w.batch.Attempt.Expected == nil
 	err := s.eachLetter(ctx, &w.batch, func(l Letter) {
-		if l.LoadedBy == 0 && (w.LettersWritten || w.found[idOf(&l.Record)] || !dedup.Rejected(&w.batch, l.Batch, l.Time)) {
+		rejected := dedup.Rejected(&w.batch, l.Batch, l.Time) || unwritten && l.Batch == w.batch.ID
+		if l.LoadedBy == 0 && (w.LettersWritten || w.found[idOf(&l.Record)] || !rejected) {
 			l.Record, l.LoadedBy = l.Record.Clone(), w.batch.ID
 			open = append(open, l)
 		}

@@ -48,7 +48,10 @@ func (r *resolver) reconfigure(state *offsets.State) (Change, error) {
 	if len(found) == 0 {
 		return Change{}, errResolved
 	}
-	if len(state.Pending) > 0 {
+	// A table that was renamed is no longer there under the old settings, and its batch can go along.
+	table := r.target.table
+	renamed := len(found) == 1 && state.Source.Target != table.Name && state.Tables.Same(table.IDs)
+	if len(state.Pending) > 0 && !renamed {
 		return Change{}, fmt.Errorf("%s is pending, so nothing was changed. Finish it with the old settings: sluice pause, then sluice resume", &state.Pending[0])
 	}
 	change := Change{Summary: fmt.Sprintf("The pipeline takes these settings, though %s. Its offsets stay as they are.", strings.Join(found, "; "))}

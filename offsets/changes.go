@@ -208,7 +208,7 @@ func (s *State) Adopt(key Key, topicID string, exists bool) []Range {
 
 // Reconfigure takes another source and other topics, and has the workers restart.
 // The live lane leaves each topic that it no longer loads. topicID gives a topic's
-// id in the new source's cluster. No batch may be pending.
+// id in the new source's cluster. No batch may be pending, unless only the table's name changes.
 func (s *State) Reconfigure(source Source, topics []string, loads func(topic string) bool, topicID func(topic string) string) {
 	for i := range s.Partitions {
 		p := &s.Partitions[i]

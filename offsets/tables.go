@@ -23,6 +23,16 @@ func (t Tables) Differ(ids map[string]string) bool {
 	return false
 }
 
+// Same reports whether these are known to be the ids of the same table.
+func (t Tables) Same(ids map[string]string) bool {
+	for server := range ids {
+		if _, known := t.IDs[server]; known {
+			return !t.Differ(ids)
+		}
+	}
+	return false
+}
+
 // KnowTables adds the ids of servers that are new to the state.
 func (s *State) KnowTables(ids map[string]string) {
 	all := map[string]string{}

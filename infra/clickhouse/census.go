@@ -18,11 +18,12 @@ import (
 )
 
 // rowsOf is the condition that picks a batch's rows, or "" for a table without the columns.
-// _batch alone does so. The offsets let an index on them narrow the scan.
-func (t *table) rowsOf(b *offsets.Batch) string {
+// _batch alone does so. Where the offsets are as they were sent, they let an index on them narrow the scan.
+func (sh *shape) rowsOf(t *table, b *offsets.Batch) string {
 	has := func(name string) bool {
 		c, found := t.columns.find(name)
-		return found && c.stored()
+		sent := len(b.Attempt.Columns) == 0 || slices.Contains(b.Attempt.Columns, name)
+		return found && c.stored() && sh.stores(name) && sent
 	}
 	if !has("_batch") {
 		return ""
@@ -33,7 +34,7 @@ func (t *table) rowsOf(b *offsets.Batch) string {
 	}
 	sql := fmt.Sprintf("_batch = %d", b.ID)
 	trimmed := slices.ContainsFunc(b.Parts, func(p offsets.Part) bool { return p.Trimmed })
-	if c, _ := t.columns.find("_offset"); len(b.Parts) > 0 && !trimmed && integers.MatchString(c.typ) {
+	if c, _ := t.columns.find("_offset"); t == sh.root && has("_offset") && len(b.Parts) > 0 && !trimmed && integers.MatchString(c.typ) {
 		sql += fmt.Sprintf(" AND _offset >= %d AND _offset < %d", first, end)
 	}
 	return sql
@@ -41,10 +42,10 @@ func (t *table) rowsOf(b *offsets.Batch) string {
 
 // readRows selects from a batch's rows, in a read that sees every acknowledged insert.
 // scan gets the place for the row's part, which is the first column.
-func (t *table) readRows(ctx context.Context, s *conn.Session, b *offsets.Batch, columns, rest string, scan func(row conn.Row, part *string) error) error {
+func (sh *shape) readRows(ctx context.Context, s *conn.Session, t *table, b *offsets.Batch, columns, rest string, scan func(row conn.Row, part *string) error) error {
 	read := func(s *conn.Session, narrow string) error {
 		parts := map[string]bool{}
-		sql := fmt.Sprintf("SELECT %s AS sluice_part, %s FROM %s WHERE %s%s%s", t.partSQL(), columns, t.name.SQL(), t.rowsOf(b), narrow, rest)
+		sql := fmt.Sprintf("SELECT %s AS sluice_part, %s FROM %s WHERE %s%s%s", t.partSQL(), columns, t.name.SQL(), sh.rowsOf(t, b), narrow, rest)
 		err := t.read(ctx, s, t.name, conn.Query{SQL: sql, Long: true}, func(row conn.Row) error {
 			var part string
 			err := scan(row, &part)
@@ -99,24 +100,24 @@ func (t *target) Census(ctx context.Context, shardID string, b *offsets.Batch, d
 func (sh *shape) count(ctx context.Context, s *conn.Session, t *table, b *offsets.Batch) (handler.TableCount, error) {
 	count := handler.TableCount{Shard: sh.id, Table: t.name.String(), Expected: -1, Found: -1, Parts: -1}
 	var found uint64
-	if t.keepsTokens() && t.rowsOf(b) != "" && sh.stores("_batch") {
+	if t.keepsTokens() && sh.rowsOf(t, b) != "" {
 		err := s.Beside(ctx, func(s *conn.Session) error {
 			found = 0
-			return t.readRows(ctx, s, b, "count()", " GROUP BY sluice_part", func(row conn.Row, part *string) error {
+			return sh.readRows(ctx, s, t, b, "count()", " GROUP BY sluice_part", func(row conn.Row, part *string) error {
 				var rows uint64
 				err := row.Scan(part, &rows)
 				found += rows
 				return err
 			})
 		})
-		if err != nil && !fault.HasCode(err, proto.ErrAccessDenied) {
+		if err != nil && !fault.Rejected(err) {
 			return count, err
 		}
 		if err == nil {
 			count.Found, count.Exact = int(found), t.family() == "MergeTree" && !t.expires(positionColumns())
 		}
 	}
-	if t != sh.root && sh.stores("_batch") {
+	if t != sh.root {
 		count.Expected = sh.expected(ctx, s, t, b)
 	}
 	return count, nil
@@ -131,8 +132,8 @@ func (sh *shape) expected(ctx context.Context, s *conn.Session, t *table, b *off
 				continue
 			}
 			var rows uint64
-			sql := "SELECT count() FROM (" + view.query + ") SETTINGS additional_table_filters = {" + quote.Literal(source.name.String()) + ": " + quote.Literal(source.rowsOf(b)) + "}"
-			if source.rowsOf(b) == "" || !source.keepsTokens() || s.Beside(ctx, func(s *conn.Session) error { return s.Scan(ctx, sql, &rows) }) != nil {
+			sql := "SELECT count() FROM (" + view.query + ") SETTINGS additional_table_filters = {" + quote.Literal(source.name.String()) + ": " + quote.Literal(sh.rowsOf(source, b)) + "}"
+			if sh.rowsOf(source, b) == "" || !source.keepsTokens() || s.Beside(ctx, func(s *conn.Session) error { return s.Scan(ctx, sql, &rows) }) != nil {
 				return -1
 			}
 			total += int(rows)

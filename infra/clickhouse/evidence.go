@@ -110,7 +110,7 @@ func (sh *shape) landed(ctx context.Context, s *conn.Session, batch *offsets.Bat
 		return nil, fmt.Errorf("%w: %s cannot show a batch's rows, because %s", handler.ErrTableChanged, sh.root.name, reason)
 	}
 	var origins []coerce.Origin
-	err := sh.root.readRows(ctx, s, batch, sh.originSQL(), "", func(row conn.Row, part *string) error {
+	err := sh.readRows(ctx, s, sh.root, batch, sh.originSQL(), "", func(row conn.Row, part *string) error {
 		var o coerce.Origin
 		err := row.Scan(part, &o.Topic, &o.Partition, &o.Offset, &o.Row)
 		origins = append(origins, o)

@@ -5,18 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/ClickHouse/ch-go/proto"
 
 	"sluice/dedup"
 	"sluice/handler"
 	"sluice/infra/clickhouse/internal/conn"
 	"sluice/infra/clickhouse/internal/fault"
 	"sluice/infra/clickhouse/internal/quote"
+	"sluice/infra/clickhouse/internal/settings"
 	"sluice/offsets"
 )
 
@@ -40,7 +40,7 @@ func receiptLabel(in handler.Insert, rows int) string {
 func (t *target) Logged(ctx context.Context, shardID string, b *offsets.Batch) (dedup.Logged, error) {
 	l, err := t.local(ctx, shardID)
 	if v, i := t.latest.Load(), slices.Index(b.Routing.Shards, shardID); errors.Is(err, handler.ErrTableChanged) && i >= 0 && i < len(v.shards) {
-		// An EXCHANGE renames a replicated shard, and leaves its logs where they were.
+		// A shard that gets another id, as by an EXCHANGE of replicated tables, leaves its logs where they were.
 		l, err = v.shards[i], nil
 	}
 	if err != nil {
@@ -124,7 +124,8 @@ func (l logs) query(ctx context.Context, kind, columns string, since time.Time, 
 			return s.Query(ctx, conn.Query{SQL: fmt.Sprintf("SELECT %s FROM %s WHERE event_date >= toDate(%[3]s) - 1 AND event_time >= toDateTime(%[3]s) "+
 				"AND event_time_microseconds >= %[3]s AND %s", columns, everywhere(s, "system."+name), Instant(since), condition)}, each)
 		})
-		if err != nil && !fault.HasCode(err, proto.ErrUnknownTable, proto.ErrAccessDenied) {
+		// A log may be forbidden, be too large for the user's limits, or have an old release's columns.
+		if err != nil && !fault.Rejected(err) {
 			return read, err
 		}
 		read = read || err == nil
@@ -161,7 +162,7 @@ func (q logQuery) read(ctx context.Context, s *conn.Session) (logged dedup.Logge
 	if err != nil {
 		return logged, err
 	}
-	restores, _, err := l.count(ctx, "query_log", q.since, restoreOf(q.root.name.Database))
+	restores, checked, err := l.count(ctx, "query_log", q.since, restoreOf(q.root.name.Database))
 	if err != nil {
 		return logged, err
 	}
@@ -169,7 +170,7 @@ func (q logQuery) read(ctx context.Context, s *conn.Session) (logged dedup.Logge
 	if err != nil {
 		return logged, err
 	}
-	logged.Restored, logged.Parts = restores > 0, len(parts)
+	logged.Restored, logged.Parts = restores > 0 || readable && !checked, len(parts)
 	if !flushed && (readable || hasParts) {
 		logged.Lag = logLag
 	}
@@ -214,7 +215,8 @@ func restoreOf(database string) string {
 	return "(query_kind = 'Restore' AND (position(query, " + Literal(database) + ") > 0 OR query NOT ILIKE '%TABLE%' AND query NOT ILIKE '%DATABASE%' OR current_database = " + Literal(database) + "))"
 }
 
-// stateReplaced reports whether the offsets table was made anew, swapped or emptied since a time.
+// stateReplaced reports whether the offsets table was made anew, swapped or emptied since a time,
+// as a whole or by its parts.
 func (t *target) stateReplaced(ctx context.Context, since time.Time) (replaced bool, _ error) {
 	name := t.state.name(offsetsTable)
 	err := t.state.use(ctx, func(s *conn.Session, _ *home) error {
@@ -226,7 +228,8 @@ func (t *target) stateReplaced(ctx context.Context, since time.Time) (replaced b
 		if err != nil {
 			return err
 		}
-		changes, _, err := l.count(ctx, "query_log", since, "type = 'QueryFinish' AND (query_kind IN ('Rename', 'Drop') AND has(tables, "+
+		const takesRows = "(query_kind IN ('Rename', 'Drop') OR query_kind = 'Alter' AND match(query, '(?i)(DROP|DETACH|REPLACE|MOVE)[[:space:]]+PART'))"
+		changes, _, err := l.count(ctx, "query_log", since, "type = 'QueryFinish' AND ("+takesRows+" AND has(tables, "+
 			Literal(name.Typed())+") OR "+restoreOf(name.Database)+")")
 		replaced = changes > 0
 		return err
@@ -353,6 +356,14 @@ func (sh *shape) checkLogs(ctx context.Context, s *conn.Session, r *report) erro
 		if !read {
 			r.add("logs", Warning, "GRANT SELECT ON system."+kind+" TO "+quote.Typed(sh.user),
 				"system.%s is turned off, or the user %s may not read it. Without it, %s", kind, sh.user, lost[kind])
+		}
+	}
+	wanted := settings.Logged()
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		setting, known := s.Peer.Settings[name]
+		if value := setting.Nearest(wanted[name]); known && value != wanted[name] && value != "QUERY_FINISH" {
+			r.add("logs", Warning, "", "the profile of the user %s holds %s at %s, so inserts may leave no receipt in system.query_log. Allow %s there. Until then, %s",
+				sh.user, name, value, wanted[name], lost["query_log"])
 		}
 	}
 	if !flushed && !s.Peer.Cloud() {

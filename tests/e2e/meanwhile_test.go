@@ -104,7 +104,6 @@ func choresOnDefinitions() []chore {
 			then: func(r *rig) { r.sluice(0, "doctor", "--fix") }},
 		{name: "the window is narrowed for a moment", schema: bareSchema(), then: (*rig).forgetTokens},
 		{name: "the table is detached and attached", schema: viewSchema(), sql: []string{"DETACH TABLE events SYNC", "ATTACH TABLE events"}, blind: goesOn},
-		{name: "the database is made anew, and gets its tables back", schema: bareSchema(), then: (*rig).remakeDatabase},
 		{name: "a column is added", schema: viewSchema(), sql: []string{"ALTER TABLE events ADD COLUMN note String"}, blind: goesOn},
 		{name: "a column is dropped", schema: viewSchema(), sql: []string{"ALTER TABLE events DROP COLUMN n"}},
 		{name: "a TTL is added", schema: viewSchema(), sql: []string{"ALTER TABLE events MODIFY TTL toDateTime(if(id < 9, 1, 4000000000))"}},
@@ -123,20 +122,6 @@ func choresOfOtherWriters() []chore {
 			r.awaitNoParts("-1")
 		}},
 	}
-}
-
-// remakeDatabase gives the shard another id.
-func (r *rig) remakeDatabase() {
-	r.t.Helper()
-	other, tables := r.db.Server.Database(r.t), r.db.Strings(r.t, "SHOW TABLES")
-	move := func(from, to string) {
-		for _, table := range tables {
-			other.Exec(r.t, fmt.Sprintf("RENAME TABLE %s.%s TO %s.%[2]s", from, table, to))
-		}
-	}
-	move(r.db.Name, other.Name)
-	other.Exec(r.t, "DROP DATABASE "+r.db.Name, "CREATE DATABASE "+r.db.Name)
-	move(other.Name, r.db.Name)
 }
 
 func (r *rig) awaitNoParts(partition string) {

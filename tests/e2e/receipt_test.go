@@ -129,12 +129,32 @@ func TestAReceiptIsWaitedForWhereTheLogMayNotBeFlushed(t *testing.T) {
 }
 
 func TestAReceiptOutlivesAKillOfTheServer(t *testing.T) {
-	r := newRigOwning(t, testbed.ClickHouseOptions{}, viewSchema()...)
+	r := newRigOwning(t, testbed.ClickHouseOptions{}, bareSchema()...)
 	r.landed(30)
-	r.db.Exec(t, "SYSTEM FLUSH LOGS")
+	// The batch's rows are there, though none bears its id.
+	r.db.Exec(t, "ALTER TABLE events ADD COLUMN _batch UInt64", "SYSTEM FLUSH LOGS")
 	r.killServer()
 	r.forgetTokens()
+	// An upgrade has set aside the log of a release that lacked today's columns.
+	r.db.Exec(t, "CREATE TABLE system.query_log_9 (event_date Date, event_time DateTime) ENGINE = MergeTree ORDER BY event_time")
 	r.load()
+}
+
+func TestAPendingBatchFollowsItsTableToAnotherName(t *testing.T) {
+	r := newRig(t, bareSchema()...)
+	r.landed(30)
+	// The database's new name gives the shard another id as well.
+	old, moved := r.db, r.db.Server.Database(t)
+	old.Exec(t, makeSpare, "RENAME TABLE events TO renamed", "DROP DATABASE "+moved.Name, "RENAME DATABASE "+old.Name+" TO "+moved.Name)
+	r.db = moved
+	moved.Exec(t, "CREATE DATABASE "+old.Name)
+	r.set("CLICKHOUSE_DSN", moved.DSN(), "PIPELINE", old.Name+".events", "TABLE", "spare")
+	require.Contains(t, r.sluice(1, "resolve", "--accept-change", "--yes"), "is pending")
+	r.set("TABLE", "renamed")
+	r.resolve("--accept-change")
+	r.send(6)
+	r.sluice(0, "run")
+	testbed.RequireSame(t, "renamed", r.good, r.ids("renamed"))
 }
 
 func TestRowsThatAreMissingAfterARestartVoidAReceipt(t *testing.T) {
@@ -166,6 +186,16 @@ func TestARestoredBackupVoidsAReceipt(t *testing.T) {
 			r.load()
 		})
 	}
+}
+
+// Backup tools put partitions back, with no RESTORE.
+func TestARestoredPartitionOfTheStateVoidsAReceipt(t *testing.T) {
+	r := newRig(t, evidenceSchema()...)
+	r.pending(30, testbed.BeforeData)
+	r.db.Exec(t, "CREATE TABLE old_offsets AS sluice_offsets", "ALTER TABLE old_offsets ATTACH PARTITION tuple() FROM sluice_offsets")
+	r.killAfterInsert()
+	r.db.Exec(t, "ALTER TABLE sluice_offsets REPLACE PARTITION tuple() FROM old_offsets", "ALTER TABLE events DROP PARTITION ALL")
+	r.load()
 }
 
 func TestAnOlderCopyOfTheStateIsNoticed(t *testing.T) {
@@ -232,8 +262,9 @@ func TestARefusalThatPassesLeavesARowOrALetter(t *testing.T) {
 
 func TestResolveShowsTheRowsAndTakesAPersonsWordThatTheyLanded(t *testing.T) {
 	r := newRigOwning(t, withoutLogs(), append(evidenceSchema(),
-		"CREATE TABLE copies (id Int64, _batch UInt64) ENGINE = MergeTree ORDER BY id"+windowSetting,
-		"CREATE MATERIALIZED VIEW to_copies TO copies AS SELECT id, _batch FROM events")...)
+		"CREATE TABLE copies (id Int64, _batch UInt64, _offset Int64 DEFAULT -1) ENGINE = MergeTree ORDER BY id"+windowSetting,
+		"CREATE MATERIALIZED VIEW to_copies TO copies AS SELECT id, _batch FROM events",
+		"CREATE MATERIALIZED VIEW uncountable ENGINE = MergeTree ORDER BY _batch"+windowSetting+" AS SELECT hex(id) AS _batch FROM events")...)
 	r.landed(30)
 	r.forgetTokens()
 	r.db.Exec(t, "DELETE FROM copies WHERE id > 23")
@@ -242,13 +273,40 @@ func TestResolveShowsTheRowsAndTakesAPersonsWordThatTheyLanded(t *testing.T) {
 	require.Regexp(t, `(?m)\.events\s+30\s+30\b`, shown)
 	require.Regexp(t, `(?m)\.copies\s.*\b23\b`, shown)
 
-	r.db.Exec(t, "INSERT INTO copies SELECT id, _batch FROM events WHERE id > 23")
+	r.db.Exec(t, "INSERT INTO copies (id, _batch) SELECT id, _batch FROM events WHERE id > 23")
 	r.resolve("--landed")
 	r.send(6)
 	r.load()
 	r.backfill("--from", "earliest")
 	r.verify()
 	require.Zero(t, r.givenUp())
+}
+
+// The halt comes in a second attempt, which has written nothing. The first one's rejects are still rejects.
+func TestAPersonsWordThatABatchLandedLeavesItsLettersOpen(t *testing.T) {
+	r := newRig(t, evidenceSchema()...)
+	r.transform("arrayJoin([id, -id]) AS id, n", "")
+	r.sendBad(3)
+	r.giveUp(r.send(27)...)
+	r.asOneBatch(30, func() { r.killAt(testbed.Trap{Pattern: rowsQuery, At: testbed.BeforeData}) })
+	r.forgetTokens()
+	require.Contains(t, r.sluice(3), "the transform multiplies rows")
+	r.resolve("--landed")
+	r.verify()
+}
+
+func TestAProfileThatIsInTheWayOfTheLogs(t *testing.T) {
+	r := newRigOwning(t, testbed.ClickHouseOptions{Users: []testbed.User{
+		{Name: "unlogged", Settings: map[string]string{"log_queries": "0"}, Constraints: "<log_queries><readonly/></log_queries>"},
+		{Name: "limited", Settings: map[string]string{"max_rows_to_read": "5000"}},
+	}}, viewSchema()...)
+	require.Contains(t, r.sluice(0, "doctor", "--clickhouse-user", "unlogged"), "holds log_queries at 0")
+
+	r.set("CLICKHOUSE_USER", "limited")
+	r.landed(30)
+	r.db.Exec(t, "SYSTEM FLUSH LOGS", "INSERT INTO system.query_log (type, event_date, event_time, event_time_microseconds) "+
+		"SELECT 'QueryFinish', today(), now(), now64(6) FROM numbers(6000)")
+	r.load()
 }
 
 func TestAPersonCanTrustTheToken(t *testing.T) {

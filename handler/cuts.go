@@ -81,6 +81,12 @@ func (t *topics) marksAt(ctx context.Context, state *offsets.State, positions ma
 		}
 		before = ends
 	}
+	if err != nil {
+		return nil, err
+	}
+	// Only a partition's last mark is checked, so one of a log that was cut would hide the cut.
+	cuts, _, err := t.findCuts(ctx, state, slices.Collect(maps.Keys(found)))
+	maps.DeleteFunc(found, func(key offsets.Key, _ offsets.Marks) bool { _, isCut := cuts[key]; return isCut })
 	return found, err
 }
 

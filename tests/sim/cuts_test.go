@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -45,6 +46,26 @@ func TestABatchThatSpansACutLoadsWhatSurvivedOnce(t *testing.T) {
 			require.Equal(t, want, s.offsetsInTable())
 		})
 	}
+}
+
+// The second backfill's end is in the new log, and must not vouch for what the first one read in the old.
+func TestANewPositionDoesNotHideACut(t *testing.T) {
+	s := newStory(t)
+	backfill := func(name string) error {
+		return s.begin(func(ctx context.Context, p *handler.Pipeline) error {
+			_, err := p.Backfill(ctx, handler.BackfillRequest{Name: name, From: handler.Point{Kind: handler.Earliest}, To: handler.Point{Kind: handler.Latest}})
+			return err
+		})()
+	}
+	s.send(0, "gggg")
+	require.NoError(t, backfill("first"))
+	s.kafka.logs[0].cut(2)
+	s.send(0, "gggg")
+	require.ErrorContains(t, backfill("second"), "parts from that one at offset 2,")
+	require.Equal(t, []int64{0, 1, 2, 3}, s.offsetsInTable())
+	s.resolves(handler.AdoptTopic)
+	require.NoError(t, backfill("third"))
+	require.Equal(t, []int64{0, 1, 2, 2, 3, 3, 4, 5}, s.offsetsInTable())
 }
 
 func TestAWholeLogMayReplayShort(t *testing.T) {

@@ -52,7 +52,7 @@ func (w *world) brokerFaults() []fault {
 
 func stallBroker(s strike) {
 	s.kafkaProxies[s.broker].Stall()
-	time.Sleep(s.upTo(deadline))
+	time.Sleep(s.upTo(session))
 	s.kafkaProxies[s.broker].Restore()
 }
 
@@ -71,7 +71,7 @@ func takeAway(harm, mend func(*testbed.Broker, testbed.TB)) func(strike) {
 		defer s.brokerUp.Unlock()
 		b := s.kafka.Brokers[s.broker]
 		harm(b, s.t)
-		time.Sleep(deadline/2 + s.upTo(4*deadline))
+		time.Sleep(session/2 + s.upTo(4*session))
 		mend(b, s.t)
 		s.kafka.AwaitInSync(s.t)
 	}

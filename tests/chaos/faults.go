@@ -42,7 +42,7 @@ const (
 
 func (w *world) catalogue() []fault {
 	kill := func(s strike) { s.worker.kill() }
-	freeze := func(s strike) { s.worker.freeze(s.upTo(3 * deadline)) }
+	freeze := func(s strike) { s.worker.freeze(s.upTo(3 * s.deadline)) }
 	faults := []fault{
 		{"SIGKILL of a worker", 8, false, kill},
 		{"SIGKILL of a worker between two steps", 16, true, kill},
@@ -69,7 +69,7 @@ func (w *world) catalogue() []fault {
 
 func stallServer(s strike) {
 	s.worker.eachProxy((*testbed.Proxy).Stall)
-	time.Sleep(s.upTo(2 * deadline))
+	time.Sleep(s.upTo(2 * s.deadline))
 	s.worker.eachProxy((*testbed.Proxy).Restore)
 }
 
@@ -79,12 +79,19 @@ func failAddress(s strike) {
 		proxy.Refuse()
 		defer proxy.Restore()
 	}
-	time.Sleep(s.upTo(2 * deadline))
+	time.Sleep(s.upTo(2 * s.deadline))
+}
+
+// awaitTurn takes serversUp for a fault, and returns what gives it back.
+func (s strike) awaitTurn() (done func()) {
+	s.queued.Add(1)
+	defer s.queued.Add(-1)
+	s.serversUp.Lock()
+	return s.serversUp.Unlock
 }
 
 func killServer(s strike) {
-	s.serversUp.Lock()
-	defer s.serversUp.Unlock()
+	defer s.awaitTurn()()
 	s.server().Kill(s.t)
 	s.server().Start(s.t)
 	s.noteKill()
@@ -104,8 +111,7 @@ func (s strike) noteKill() {
 }
 
 func restartServer(s strike) {
-	s.serversUp.Lock()
-	defer s.serversUp.Unlock()
+	defer s.awaitTurn()()
 	s.server().Stop(s.t)
 	s.server().Start(s.t)
 }
@@ -175,11 +181,11 @@ func (w *world) storm() {
 }
 
 // awaitWork holds the storm to one fault for each insert. On a slow machine, faults would otherwise come so thick
-// that they met only workers that were starting.
+// that they met only workers that were starting. Nor may outages pile up: the last would meet no traffic.
 func (w *world) awaitWork() {
 	const lead = 5
 	testbed.Eventually(w.t, "the workers to load something", func() bool {
-		return w.stormIsOver() || int(w.inserts.Load())/w.shards+lead >= w.faults-w.faultsLeft()
+		return w.stormIsOver() || w.queued.Load() <= 2 && int(w.inserts.Load())/w.shards+lead >= w.faults-w.faultsLeft()
 	})
 }
 

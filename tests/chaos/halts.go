@@ -64,7 +64,7 @@ func (w *world) answer(p *pipeline, trouble handler.Trouble) halt {
 		}
 		w.deleteBatch(p, batch)
 	case offsets.HaltTooHeavy:
-		remedy = "--deadline=" + (4 * deadline).String()
+		remedy = "--deadline=" + (4 * w.deadline).String()
 	default:
 		w.t.Fatalf("%s halted, and no fault should cause that: %s", p.table, trouble.Message)
 	}
@@ -184,7 +184,7 @@ func (w *world) explain(h halt) bool {
 	p := h.pipeline
 	switch {
 	case h.Kind == string(offsets.HaltTooHeavy):
-		w.t.Logf("  halt of %s: the machine was too slow for the deadline of %s, five times running", p.table, deadline)
+		w.t.Logf("  halt of %s: the machine was too slow for the deadline of %s, five times running", p.table, w.deadline)
 		return false
 	case w.keeper != nil && strings.Contains(h.Message, "does not answer"):
 		w.t.Logf("  halt of %s: a batch needed a new token while a replica was away. Its rows: %s\n    %s", p.table, h.found, h.Message)

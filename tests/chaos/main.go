@@ -24,7 +24,7 @@ type options struct {
 	faults, records   int
 	shards, workers   int
 	replicas, brokers int
-	gap               time.Duration
+	gap, deadline     time.Duration
 	logs              string
 	token             bool
 }
@@ -39,6 +39,7 @@ func main() {
 	flag.IntVar(&o.brokers, "brokers", 1, "Kafka brokers; with several, one at a time is killed, frozen or cut off")
 	flag.IntVar(&o.workers, "workers", 3, "workers for each of the three pipelines")
 	flag.DurationVar(&o.gap, "gap", 700*time.Millisecond, "the mean time from one fault to the next")
+	flag.DurationVar(&o.deadline, "deadline", 4*time.Second, "the insert deadline, which freezes outlast; raise it on a busy machine")
 	flag.StringVar(&o.logs, "logs", "", "a folder for the workers' logs (default: a new one, kept if the run fails)")
 	flag.BoolVar(&o.token, "token", false, "give each doubt after a kill of ClickHouse to a worker with ON_DOUBT=token, before a person")
 	short := flag.Bool("short", false, "the form that CI runs: 40 faults over 200,000 records")

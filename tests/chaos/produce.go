@@ -17,7 +17,7 @@ const (
 	expireEvery    = 97
 	// The ids of messages in transactions begin here.
 	firstTransactionalID = 1 << 40
-	tick                 = 100 * time.Millisecond
+	tick                 = 250 * time.Millisecond
 )
 
 func record(id int64) *testbed.Record {
@@ -34,8 +34,10 @@ func record(id int64) *testbed.Record {
 // produce spreads the records over the storm, so that every fault meets traffic.
 func (w *world) produce() {
 	for next := 0; next < w.records && !w.t.Failed(); time.Sleep(tick) {
-		const most = 20_000
-		ticksLeft := int(time.Duration(w.faultsLeft())*w.gap/tick) + 1
+		const most = 50_000
+		left := w.faultsLeft()
+		pace := max(w.gap, time.Since(w.began)/time.Duration(w.faults-left+1))
+		ticksLeft := int(time.Duration(left)*pace/tick) + 1
 		records := make([]*testbed.Record, min(most, max(1, (w.records-next)/ticksLeft)))
 		for i := range records {
 			records[i] = record(int64(next))

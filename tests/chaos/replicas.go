@@ -56,14 +56,15 @@ func replicaFaults() []fault {
 	}
 }
 
-// outage takes servers down, one spell at a time. begin returns what ends it.
+// outage takes servers down, one spell at a time. begin returns what ends it, or nil if it is over.
+// Half of the spells outlast a session with Keeper.
 func outage(begin func(strike) (end func())) func(strike) {
 	return func(s strike) {
-		s.serversUp.Lock()
-		defer s.serversUp.Unlock()
-		end := begin(s)
-		time.Sleep(s.upTo(4 * deadline))
-		end()
+		defer s.awaitTurn()()
+		if end := begin(s); end != nil {
+			time.Sleep(s.upTo(s.upTo(4 * session)))
+			end()
+		}
 		s.noteKill()
 	}
 }
@@ -101,20 +102,20 @@ func expireSession(s strike) func() {
 	s.replica().ToKeeper.Stall()
 	time.Sleep(s.keeper.SessionTimeout + time.Second)
 	s.replica().ToKeeper.Restore()
-	return func() {}
+	return nil
 }
 
 func killKeeper(s strike) func() {
 	s.keeper.Kill(s.t)
 	s.keeper.Start(s.t)
-	return func() {}
+	return nil
 }
 
 // loseKeepersReply lets Keeper take a part, and holds its reply for up to twice the deadline before it is lost.
 func loseKeepersReply(s strike) {
 	table := []string{s.worker.pipeline.table, "copies", "sluice_offsets"}[int(s.length*1000)%3]
 	s.replica().ToKeeper.Set(testbed.Trap{
-		Pattern: "/" + table + "/log/log-", At: testbed.BeforeReply, Do: func() { time.Sleep(s.upTo(2 * deadline)) },
+		Pattern: "/" + table + "/log/log-", At: testbed.BeforeReply, Do: func() { time.Sleep(s.upTo(2 * s.deadline)) },
 	})
 }
 
@@ -122,7 +123,7 @@ func loseKeepersReply(s strike) {
 func lag(s strike) {
 	db := s.copies[s.shard][s.address]
 	_, _ = db.Try("SYSTEM STOP FETCHES")
-	time.Sleep(s.upTo(4 * deadline))
+	time.Sleep(s.upTo(4 * session))
 	testbed.Eventually(s.t, "a replica to fetch again", func() bool {
 		_, err := db.Try("SYSTEM START FETCHES")
 		return err == nil

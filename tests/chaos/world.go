@@ -15,8 +15,8 @@ import (
 
 const (
 	partitions = 6
-	// deadline is short, so that a freeze of a few seconds outlasts every limit.
-	deadline = 4 * time.Second
+	// session is how long Kafka and Keeper take to give up on a server.
+	session = 4 * time.Second
 )
 
 // world is all that a run is made of.
@@ -42,6 +42,8 @@ type world struct {
 
 	// brokerUp and serversUp are held by whoever takes a server down, or needs it to stay up.
 	brokerUp, serversUp sync.Mutex
+	// queued counts the faults that wait for serversUp.
+	queued atomic.Int64
 
 	mu     sync.Mutex
 	struck map[string]int
@@ -135,7 +137,7 @@ func (w *world) addPipeline(p *pipeline) {
 	}
 	p.settings = w.reaching(direct).With(testbed.Settings{
 		"KAFKA_BROKERS": w.kafka.Addr, "TOPICS": w.topic.Name, "TABLE": p.table, "PIPELINE": p.table, "KAFKA_GROUP": p.group(),
-		"BATCH_ROWS": "20000", "BATCH_INTERVAL": "500ms", "INSERT_DEADLINE": deadline.String(), "LOG_FORMAT": "text",
+		"BATCH_ROWS": "20000", "BATCH_INTERVAL": "500ms", "INSERT_DEADLINE": w.deadline.String(), "LOG_FORMAT": "text",
 		"RDKAFKA_SESSION_TIMEOUT_MS": "2000", "RDKAFKA_HEARTBEAT_INTERVAL_MS": "300",
 	})
 	for i := range w.workers {

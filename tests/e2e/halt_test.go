@@ -67,7 +67,7 @@ func TestDoubtIsResolvedByAReplay(t *testing.T) {
 }
 
 func TestDoubtIsResolvedByASkip(t *testing.T) {
-	r := newRig(t, viewSchema()...)
+	r := newRigOwning(t, withoutLogs(), viewSchema()...)
 	r.set("INSERT_DEADLINE", "3s")
 	r.pending(30, testbed.BeforeDataReply)
 	r.putInDoubt()
@@ -93,7 +93,7 @@ func TestDoubtIsResolvedByDeadLetters(t *testing.T) {
 }
 
 func TestOnDoubtReplayPrefersADuplicateToAStop(t *testing.T) {
-	r := newRig(t, viewSchema()...)
+	r := newRigOwning(t, withoutLogs(), viewSchema()...)
 	ids := r.pending(30, testbed.BeforeDataReply)
 	r.putInDoubt()
 	r.set("ON_DOUBT", "replay")

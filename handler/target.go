@@ -204,7 +204,7 @@ func (t *target) badValue(r coerce.Reject) *offsets.Halt {
 	return &offsets.Halt{
 		Kind: offsets.HaltBadValue, Setup: t.setup(), Keys: []offsets.Key{keyOf(&r.Record)},
 		Message: spell(r) + ". SLUICE_ON_BAD_VALUE is halt, so loading stopped before its batch, and nothing was skipped. " +
-			"Mend the table and start again or, to set such messages aside, run: sluice run --on-bad-value reject",
+			"Mend the table and start again or, to set such messages aside, start again with --on-bad-value reject",
 	}
 }
 

@@ -53,4 +53,4 @@ func (s *State) ReplaceTables(ids map[string]string, now time.Time) error {
 
 // ReplacedTable follows a table's name, and says what its replacement means.
 const ReplacedTable = "was swapped or made anew. Loading goes on from the stored offsets, so it has only those earlier rows that were copied into it. " +
-	"To see what it lacks, run: sluice audit. To load all again, run: sluice reset --to earliest"
+	"To load what it lacks, run: sluice audit --fix. An empty table without position columns needs: sluice reset --to earliest"

@@ -29,12 +29,13 @@ The flags pick letters as those of dead-letters do.`,
 			if err := checkPeriod(filter.Period); err != nil {
 				return err
 			}
+			request := handler.RedriveRequest{Filter: filter.Letters(), DryRun: dryRun}
 			return s.once(cmd.Context(), config.ToLoad(), func(p *app.Pipeline) error {
-				total, err := p.RedriveSome(cmd.Context(), handler.RedriveRequest{Filter: filter.Letters(), DryRun: dryRun})
+				total, err := p.RedriveSome(cmd.Context(), request)
 				if err != nil {
 					return err
 				}
-				return s.reportRedrive(p.Options.Pipeline, total, dryRun)
+				return s.reportRedrive(p.Options.Pipeline, total, request)
 			})
 		},
 	}
@@ -43,18 +44,22 @@ The flags pick letters as those of dead-letters do.`,
 	return cmd
 }
 
-func (s *session) reportRedrive(pipeline string, total offsets.Counts, dryRun bool) error {
+func (s *session) reportRedrive(pipeline string, total offsets.Counts, request handler.RedriveRequest) error {
 	report := struct {
 		Pipeline string `json:"pipeline"`
 		status.Counts
 		DryRun bool `json:"dry_run"`
-	}{pipeline, status.Counts(total), dryRun}
+	}{pipeline, status.Counts(total), request.DryRun}
 	return s.report(report, func(p *page) {
+		if total.Records == 0 && request.Filter != (handler.LetterFilter{}) {
+			p.line("Pipeline %q has no dead letters that match. To see those that it has, run: sluice dead-letters", pipeline)
+			return
+		}
 		if total.Records == 0 {
 			p.line("Pipeline %q has no dead letters to load.", pipeline)
 			return
 		}
-		if dryRun {
+		if request.DryRun {
 			p.line("A redrive of pipeline %q would take %s: it would write %s, and %s would still be bad. This was a dry run: nothing was written.",
 				pipeline, count(total.Records, "dead letter"), count(total.Rows, "row"), number(total.Rejected))
 			return

@@ -67,7 +67,7 @@ func TestATableThatWasSwappedOrMadeAnewIsNoticed(t *testing.T) {
 	r.awaitCaughtUp(worker)
 	r.stop(worker)
 	require.Contains(t, worker.Stderr(), says)
-	require.Contains(t, r.sluice(0, "status"), says)
+	require.Regexp(t, says+".*sluice audit --fix", r.sluice(0, "status"))
 
 	r.db.Exec(t, append([]string{"DROP TABLE events"}, evidenceSchema()...)...)
 	require.Contains(t, r.sluice(0, "run"), says, "with nothing to load")

@@ -32,7 +32,7 @@ func TestARedriveTakesOnlyTheLettersThatMatchAlsoWhenKilled(t *testing.T) {
 	r, inN, inID := twoCauses(t)
 	state := r.db.Int(t, "SELECT max(seq) FROM sluice_offsets")
 	require.Contains(t, r.sluice(0, "redrive", "--column", "n", "--dry-run"), "would take 12 dead letters: it would write 11 rows, and 1 would still be bad")
-	require.Contains(t, r.sluice(0, "redrive", "--to", "1h", "--dry-run"), "has no dead letters to load")
+	require.Contains(t, r.sluice(0, "redrive", "--to", "1h", "--dry-run"), "has no dead letters that match")
 	require.Equal(t, state, r.db.Int(t, "SELECT max(seq) FROM sluice_offsets"))
 	r.verify()
 

@@ -23,8 +23,8 @@ const RepairPrefix = "repair:"
 // batch, and exists for as long as the repair is unfinished.
 const Removal = "removal"
 
-// ErrRepairOvertaken says that another repair has begun since the state was read.
-var ErrRepairOvertaken = errors.New("another repair has begun meanwhile. To go on, run this again")
+// ErrRepairOvertaken says that another repair has begun, or has ended this one, since the state was read.
+var ErrRepairOvertaken = errors.New("another repair has begun meanwhile, or has ended this one before it was whole. To go on, run this again")
 
 // Repair is the latest repair. The zero Repair is none.
 type Repair struct {
@@ -155,6 +155,16 @@ func (s *State) Spare(r Repair, ranges []Range) error {
 		unloaded = append(unloaded, c.Todo.Within(spared.Interval).Of(spared.Key)...)
 	}
 	return s.forgo(r, unloaded, r.Lane, Removal)
+}
+
+// Abandon spares all that a repair has left. Its lanes take a new generation, so that
+// no run of it, now or later, takes the lack of work for success.
+func (s *State) Abandon(r Repair, generation uint64) error {
+	if err := s.Spare(r, s.Todo(r.Lane)); err != nil {
+		return err
+	}
+	s.Lane(r.Lane).Generation, s.Lane(Removal).Generation = generation, generation
+	return nil
 }
 
 func (s *State) forgo(r Repair, ranges []Range, lanes ...string) error {

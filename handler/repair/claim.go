@@ -62,11 +62,10 @@ func (r *repair) begin(ctx context.Context, req Request, cluster handler.Cluster
 	if err != nil {
 		return err
 	}
-	claim.Removes = r.unremovable(tables, wanted) == nil
 	if claim.Ranges, err = loadedOf(state, wanted); err != nil || len(claim.Ranges) == 0 {
 		return err
 	}
-	if joined := joinRuns(claim.Ranges); claim.Removes && len(joined) < len(claim.Ranges) {
+	if joined := joinRuns(claim.Ranges); r.unremovable(tables, wanted) == nil && len(joined) < len(claim.Ranges) {
 		damaged := offsets.Span(claim.Ranges)
 		if claim.Ranges, err = loadedOf(state, joined); err != nil {
 			return err
@@ -76,9 +75,12 @@ func (r *repair) begin(ctx context.Context, req Request, cluster handler.Cluster
 	if tables, err = r.reach(ctx, claim.Ranges); err != nil {
 		return err
 	}
-	if !claim.Removes && slices.ContainsFunc(tables, func(t Reached) bool { return t.Rows > 0 }) {
-		return r.unremovable(tables, wanted)
+	// Some hindrances show only among the rows themselves.
+	hindrance := r.unremovable(tables, wanted)
+	if hindrance != nil && slices.ContainsFunc(tables, func(t Reached) bool { return t.Rows > 0 }) {
+		return hindrance
 	}
+	claim.Removes = hindrance == nil
 	if state.Paused {
 		return fmt.Errorf("pipeline %q is paused, so nothing was changed. Run sluice resume, and then this again", state.Pipeline)
 	}
@@ -93,7 +95,7 @@ func (r *repair) begin(ctx context.Context, req Request, cluster handler.Cluster
 	if err != nil {
 		return err
 	}
-	if r.plan = r.state().Repair(); r.plan.Lane != r.lane {
+	if r.plan, r.generation = r.state().Repair(), claim.Generation; r.plan.Lane != r.lane {
 		return offsets.ErrRepairOvertaken
 	}
 	return r.run(ctx, false)

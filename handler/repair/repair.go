@@ -53,6 +53,8 @@ type repair struct {
 	// plan is the repair that is being carried out, and checked the table that was last found fit for it.
 	plan    offsets.Repair
 	checked *handler.Table
+	// generation is the one under which this run took the repair up. Another says that it was abandoned.
+	generation uint64
 	// passesOn says that the table is a Null one.
 	passesOn bool
 }
@@ -92,6 +94,7 @@ func Run(ctx context.Context, p *handler.Pipeline, req Request, confirm handler.
 		return r.report, err
 	}
 	if state := r.state(); state.RepairsWith(r.lane, r.Layout().Setup) {
+		r.generation = state.Lane(r.lane).Generation
 		err := r.resume(ctx, confirm, false)
 		return r.report, err
 	} else if state.Repairing() {
@@ -136,7 +139,7 @@ func (r *repair) run(ctx context.Context, end bool) error {
 			return err
 		}
 		state := r.state()
-		if state.Repair() != r.plan {
+		if state.Repair() != r.plan || !end && state.Lane(r.lane).Generation != r.generation {
 			return offsets.ErrRepairOvertaken
 		}
 		r.report.Span, r.report.Total = r.plan.Span, state.Lane(r.lane).Total
@@ -152,7 +155,7 @@ func (r *repair) run(ctx context.Context, end bool) error {
 				return fmt.Sprintf("The repair is over. It loaded %d rows.", r.report.Total.Rows), nil, state.EndRepair(r.plan)
 			})
 		case end:
-			err = r.spare(ctx, left, "The repair was ended early.")
+			err = r.spare(ctx, left, "The repair was ended early.", func(state *offsets.State) error { return state.Abandon(r.plan, r.Runtime.Random()) })
 		default:
 			err = r.loadNext(ctx)
 		}
@@ -165,10 +168,10 @@ func (r *repair) run(ctx context.Context, end bool) error {
 	}
 }
 
-func (r *repair) spare(ctx context.Context, ranges []offsets.Range, why string) error {
+func (r *repair) spare(ctx context.Context, ranges []offsets.Range, why string, change register.Change) error {
 	r.Log.Warn(why+" Some offsets keep their old rows.", "ranges", offsets.Describe(ranges))
 	return r.Register.Act(ctx, r.lane, func(state *offsets.State) (string, []offsets.Range, error) {
-		return fmt.Sprintf("%s These keep their old rows: %s.", why, offsets.Describe(ranges)), nil, state.Spare(r.plan, ranges)
+		return fmt.Sprintf("%s These keep their old rows: %s.", why, offsets.Describe(ranges)), nil, change(state)
 	})
 }
 
@@ -186,7 +189,7 @@ func (r *repair) loadNext(ctx context.Context) error {
 	}
 	if len(gone) > 0 {
 		r.report.Kept += offsets.Span(gone)
-		return r.spare(ctx, gone, "Kafka has deleted records since the repair began.")
+		return r.spare(ctx, gone, "Kafka has deleted records since the repair began.", func(state *offsets.State) error { return state.Spare(r.plan, gone) })
 	}
 	if err := r.Recheck(ctx); err != nil {
 		return err

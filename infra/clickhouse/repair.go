@@ -134,7 +134,7 @@ func (t *target) Reach(ctx context.Context, ranges []offsets.Range) ([]repair.Re
 	rivals, err := t.rivals(ctx)
 	if len(rivals) > 0 {
 		all[0].Unremovable = cmp.Or(all[0].Unremovable, fmt.Sprintf("pipeline %q loads the same topic into it, and their rows cannot be told apart "+
-			"(if that one is no longer used, run: sluice forget --pipeline NAME)", rivals[0]))
+			"(if that one read this very log, and is no longer used, run: sluice forget --pipeline NAME)", rivals[0]))
 	}
 	return all, err
 }
@@ -171,13 +171,25 @@ func (sh *shape) reach(ctx context.Context, s *conn.Session, ranges []offsets.Ra
 		if len(ranges) == 0 {
 			continue
 		}
-		unplaced := "0"
+		unplaced, defaulted := "0", "0"
 		if sh.carries(t, "_topic") {
 			unplaced = "ifNull(_topic, '') = ''"
 		}
-		sql := fmt.Sprintf("SELECT toInt64(countIf(%s)), toInt64(countIf(%s)) FROM %s", atOffsets(ranges, sh.carries(t, "_topic")), unplaced, t.name.SQL())
-		if err := t.read(ctx, s, t.name, conn.Query{SQL: sql, Long: true}, func(row conn.Row) error { return row.Scan(&last.Rows, &last.Unplaced) }); err != nil {
+		if last.Unremovable == "" {
+			// Where _topic has a default, a row that was written without a position has that of the very first record.
+			const first = "sluice_within AND _partition = 0 AND _offset = 0"
+			defaulted = "if(countIf(" + first + ") > 1, countIf(" + first + " AND _batch = 0), 0)"
+		}
+		sql := fmt.Sprintf("WITH (%s) AS sluice_within SELECT toInt64(countIf(sluice_within)), toInt64(countIf(%s)), toInt64(%s) FROM %s",
+			atOffsets(ranges, sh.carries(t, "_topic")), unplaced, defaulted, t.name.SQL())
+		var doubtful int64
+		err := t.read(ctx, s, t.name, conn.Query{SQL: sql, Long: true}, func(row conn.Row) error { return row.Scan(&last.Rows, &last.Unplaced, &doubtful) })
+		if err != nil {
 			return nil, err
+		}
+		if doubtful > 0 {
+			last.Unremovable = fmt.Sprintf("%d of its rows have 0 as _partition, _offset and _batch, and so may be another writer's, or older than those columns "+
+				"(give them an empty _topic, or keep that offset out with --from)", doubtful)
 		}
 	}
 	return reached, nil

@@ -75,6 +75,17 @@ func TestAReloadFollowsMessagesThatNowGiveOtherRowsOrNone(t *testing.T) {
 	r.audit(0)
 }
 
+func TestAReloadThatHaltsSaysHowItGoesOn(t *testing.T) {
+	r := repairRig(t)
+	r.send(6)
+	r.sendBad(1)
+	r.load()
+	r.mend()
+	require.Contains(t, r.sluice(3, "reload", "--from", "earliest", "--yes", "--on-bad-value", "halt"), "start again with --on-bad-value reject")
+	r.reload("--from", "earliest", "--on-bad-value", "reject")
+	r.requireMended(r.good)
+}
+
 func TestAReloadRemovesNothingThatKafkaCannotGiveBack(t *testing.T) {
 	r := repairRig(t)
 	r.send(60)
@@ -176,6 +187,31 @@ func TestAnotherRepairEndsAnUnfinishedOneAndALateRemovalHarmsNeither(t *testing.
 	r.requireMended(r.good)
 }
 
+func TestAReloadThatWasEndedEarlyDoesNotPassForWhole(t *testing.T) {
+	r := repairRig(t)
+	r.send(30)
+	r.load()
+	r.mend()
+	r.set("BATCH_ROWS", "12")
+	reload := []string{"reload", "--from", "earliest", "--yes"}
+	// It is held once its first batch is finished.
+	proxy, settings := r.proxied()
+	held, release := make(chan struct{}), make(chan struct{})
+	proxy.Set(testbed.Trap{Pattern: swapQuery, Skip: 2, At: testbed.BeforeReply, Deliver: true, Do: func() { close(held); <-release }})
+	first := testbed.StartSluice(t, settings.With(testbed.Settings{"CLICKHOUSE_TIMEOUT": testbed.Patience.String()}), reload...)
+	r.awaitSprung(first, held)
+	require.Contains(t, r.sluice(0, "audit", "--fix", "--yes"), "is ended")
+	close(release)
+	require.Equal(t, 1, first.Wait(t).Code)
+	r.requireMended(testbed.Sequence(1, 13))
+
+	// Nor is it resumed, with nothing left, where the command that ended it was killed.
+	r.killAt(testbed.Trap{Pattern: swapQuery, At: testbed.BeforeReply}, reload...)
+	r.killAt(testbed.Trap{Pattern: swapQuery, At: testbed.BeforeReply}, "audit", "--fix", "--yes")
+	r.sluice(0, reload...)
+	r.requireMended(r.good)
+}
+
 func TestAuditFixMendsEachKindOfDamageAndTouchesNothingElse(t *testing.T) {
 	r := repairRig(t)
 	r.send(30)
@@ -220,6 +256,11 @@ func TestWithoutBatchIDsRowsAreLoadedAndNoneRemoved(t *testing.T) {
 	r.db.Exec(t, "ALTER TABLE events ADD COLUMN _batch UInt64, ADD COLUMN _topic LowCardinality(String) DEFAULT '"+r.topic.Name+"'")
 	r.sluice(0, "audit", "--fix", "--yes")
 	r.verify()
+
+	// Under that default, another writer's rows look like repeats of the first record.
+	r.db.Exec(t, "INSERT INTO events (id) VALUES (-1), (-2)")
+	require.Contains(t, r.sluice(2, "audit", "--fix", "--yes"), "may be another writer's")
+	require.EqualValues(t, 2, r.db.Int(t, "SELECT count() FROM events WHERE id < 0"))
 }
 
 func TestARepairRefusesWhatItCannotKeepRight(t *testing.T) {

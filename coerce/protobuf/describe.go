@@ -27,7 +27,8 @@ func (m *message) describe() *declared.Type {
 		t.Protobuf = true
 		switch {
 		case f.repeated && f.message != nil && f.message.entry:
-			t = &declared.Type{Kind: declared.Map, Items: f.message.fieldType(2)}
+			entry := f.message.describe()
+			t = &declared.Type{Kind: declared.Map, Items: f.message.fieldType(2), Parts: entry}
 		case f.repeated:
 			t = &declared.Type{Kind: declared.Array, Items: t}
 		default:
@@ -95,8 +96,7 @@ func (m *message) asValue(d protoreflect.FieldDescriptor) *declared.Type {
 	case knownWrapper:
 		t = m.fieldType(1)
 		t.Narrow(parameter(d, "connect.type"))
-		t.Parts = m.typ
-		switch m.name {
+		switch t.Parts = m.typ; m.name {
 		case "google.protobuf.Struct", "google.protobuf.ListValue":
 			t.Parts = nil // Their members' names are data.
 		case "google.type.Decimal":

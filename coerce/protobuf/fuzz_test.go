@@ -142,7 +142,7 @@ func FuzzAnySchema(f *testing.F) {
 		message Duration { optional int64 s = 1; optional int32 n = 2; }`, join(sized(1), sized(2)))
 	f.Fuzz(func(t *testing.T, source string, message []byte) {
 		if format, err := protobuf.New(file(source), "M", protobuf.Options{}); err == nil {
-			tb := formattest.New(t, format, coerce.Options{}, "v", "v_kids_s Array(String)", "d Tuple(s Int64, n Int32)",
+			tb := formattest.New(t, format, coerce.Options{}, "v", "v_named_key Array(String)", "d Tuple(Int64, Int32)",
 				"v_choice Enum8('none' = 0, 'n' = 1)", "v_raw IPv6", "v_kids Array(Tuple(child_a Int32, kind Enum8('a' = 0, 'b' = 1)))")
 			require.Equal(t, tb.Text(t, message), tb.Text(t, message))
 		}

@@ -57,6 +57,7 @@ const protobufTypes = `
 	message Geo { string city = 1; string zip_code = 2; Spot spot = 3; repeated int32 xs = 4; }
 	message Spot { int32 z = 1; }
 	message Pay { oneof way { string card = 2; Spot cash = 5; } }
+	enum State { STATE_OFF = 0; STATE_ON = 1; }
 	message Timestamp { int64 seconds = 1; int32 nanos = 2; }
 	message Duration { int64 seconds = 1; int32 nanos = 2; }
 	message Int32Value { int32 value = 1; }
@@ -94,9 +95,17 @@ func TestTablesForTheServersProtobufReader(t *testing.T) {
 		"a path in a tuple": {
 			fields: "Geo geo = 2;", columns: "geo Tuple(`spot.z` Int32, city String)", messages: []string{"geo " + geo}, want: `(1,(7,'Oslo'))`, unknown: 2,
 		},
+		"a tuple without names": {
+			fields: "Geo geo = 2;", columns: "geo Tuple(String, String, Tuple(Int32), Array(Int32))",
+			messages: []string{"geo " + geo}, want: `(1,('Oslo','01',(7),[1,2]))`,
+		},
+		"a map's entries": {
+			fields: "map<string, int32> a = 2; map<int32, Spot> b = 3;", columns: "`a.key` Array(String), `a.value` Array(Int32), b Array(Tuple(key Int32, value_z Int32))",
+			messages: []string{`a {key: "k" value: 5} b {key: -1 value {z: 6}}`}, want: `(1,['k'],[5],[(-1,6)])`,
+		},
 		"times": {
 			fields:   "Timestamp a = 2; Duration b = 3; Timestamp c = 4; repeated Timestamp d = 5;",
-			columns:  "a Tuple(seconds Int64, nanos Int32), b Tuple(seconds Int64, nanos Int32), c_seconds DateTime('UTC'), `c.nanos` Int32, d Array(Tuple(seconds Int64, nanos Int32))",
+			columns:  "a Tuple(seconds Int64, nanos Int32), b Tuple(Int64, Int32), c_seconds DateTime('UTC'), `c.nanos` Int32, d Array(Tuple(seconds Int64, nanos Int32))",
 			messages: []string{"a {seconds: -5 nanos: 6} b {seconds: -61 nanos: -7} c {seconds: 1900000000 nanos: 8} d {seconds: 1} d {}", ""},
 			want:     `(1,(-5,6),(-61,-7),'2030-03-17 17:46:40',8,[(1,0),(0,0)]),(2,(0,0),(0,0),'1970-01-01 00:00:00',0,[])`,
 		},
@@ -118,6 +127,10 @@ func TestTablesForTheServersProtobufReader(t *testing.T) {
 			fields:   "Pay a = 2; repeated Pay b = 3;",
 			columns:  "a_way " + ways + ", a_card String, b Array(Tuple(way " + ways + ", card String, cash_z Int32))",
 			messages: []string{`a {card: "x"} b {cash {z: 1}} b {card: "y"} b {}`}, want: `(1,'plastic','x',[('cash','',1),('plastic','y',0),('none','',0)])`, unknown: 1,
+		},
+		"an enum by its numbers or in another case": {
+			fields: "State a = 2; State b = 3;", columns: "a Enum8('off' = 0, 'on' = 1), b Enum8('state_off' = 5, 'state_on' = 6)",
+			messages: []string{"a: STATE_ON b: STATE_ON", ""}, want: `(1,'on','state_on'),(2,'off','state_off')`,
 		},
 		"bytes that are absent or text": {
 			fields: "bytes a = 2; bytes b = 3; bytes c = 4;", columns: "a IPv6, b UUID, c FixedString(2)",

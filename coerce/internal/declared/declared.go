@@ -56,7 +56,7 @@ type Type struct {
 	// Branches are those of a union, but for null. Each has its type's short name. Where
 	// there are several, a value's Branch is the Number of its own.
 	Branches []Field
-	// Parts is the record that Protobuf writes for a time or a wrapper.
+	// Parts is the record that Protobuf writes for a time, a wrapper or a map's entry.
 	Parts    *Type
 	Protobuf bool
 }

@@ -20,14 +20,18 @@ func (f *Finder) convert(t *declared.Type, to *column.Type) *Route {
 		r = f.anyBranch(t, "", to)
 	case has && to.Family == column.Tuples && t.Kind == declared.Record:
 		r = f.tuple(t, to)
-	case has && to.Family == column.Tuples && t.Parts != nil:
+	case has && to.Family == column.Tuples && t.Parts != nil && t.Kind != declared.Map:
 		r = f.tuple(t.Parts, to).whole().after(parts(t))
 	case has && to.Family == column.Arrays && t.Kind == declared.Array:
 		r = f.Find(t.Items, "", &to.Parts[0]).each()
+	case has && to.Family == column.Arrays && t.Kind == declared.Map && t.Parts != nil && to.Parts[0].Family == column.Tuples:
+		r = f.tuple(t.Parts, &to.Parts[0]).each().whole().after(entries)
 	case has && to.Family == column.Maps && t.Kind == declared.Map:
 		r = f.Find(t.Items, "", &to.Parts[1]).each().whole()
 	case t.Kind == declared.Enum && !t.Protobuf:
 		same.Positional = t.Name != "" && to.Family >= column.Integers && to.Family <= column.Floats
+	case t.Kind == declared.Enum && to.Family == column.Enums:
+		r = enum(t, to)
 	case t.Kind == declared.Bytes && t.Protobuf && to.Family < column.Strings:
 		r = same.after(bytesAsText)
 	}
@@ -38,10 +42,16 @@ func (f *Finder) convert(t *declared.Type, to *column.Type) *Route {
 	return same
 }
 
-// tuple fills each element by its name. It is nil if none is filled.
+// tuple fills each element by its name, or for Protobuf, where they have none, by its
+// position. It is nil if no element is filled.
 func (f *Finder) tuple(t *declared.Type, to *column.Type) *Route {
-	names := to.Names
-	all, routes := new(Route), make([]*Route, len(names))
+	names, kind := to.Names, value.Object
+	if names == nil && t.Protobuf && len(to.Parts) == len(t.Fields) {
+		for _, field := range t.Fields {
+			names, kind = append(names, field.Name), value.Array
+		}
+	}
+	all, routes := &Route{Special: kind == value.Array}, make([]*Route, len(names))
 	for i, name := range names {
 		routes[i] = f.Find(t, name, &to.Parts[i])
 		if routes[i] != nil {
@@ -56,12 +66,12 @@ func (f *Finder) tuple(t *declared.Type, to *column.Type) *Route {
 	// The other fields go along, so that the column counts them.
 	var others []string
 	for _, field := range t.Fields {
-		if !slices.ContainsFunc(all.Paths, func(path string) bool { return Overlap(path, field.Name) }) {
+		if kind == value.Object && !slices.ContainsFunc(all.Paths, func(path string) bool { return Overlap(path, field.Name) }) {
 			others = append(others, field.Name)
 		}
 	}
 	return all.with(false, func(a *value.Arena, v *value.Value) *value.Value {
-		list := a.List(value.Object)
+		list := a.List(kind)
 		for i, r := range routes {
 			if r != nil {
 				list.Add(named(a, names[i], r.Follow(a, v)))
@@ -89,6 +99,33 @@ func bytesAsText(a *value.Arena, v *value.Value) *value.Value {
 		return v
 	}
 	return a.Text(value.String, v.Text)
+}
+
+// enum is nil unless some symbols are not labels of the column, and stand for others:
+// the same in another case, or, if none is like any, those of their numbers.
+func enum(t *declared.Type, to *column.Type) *Route {
+	labels := map[int64]string{}
+	for i, symbol := range t.Symbols {
+		if label, ok := labelLike(to, symbol); ok {
+			labels[int64(t.Numbers[i])] = label
+		}
+	}
+	if len(labels) == 0 && !slices.ContainsFunc(t.Numbers, func(n int) bool { return to.Labels[n] == "" }) {
+		for _, n := range t.Numbers {
+			labels[int64(n)] = to.Labels[n]
+		}
+	}
+	r := &Route{Paths: []string{""}}
+	for i, symbol := range t.Symbols {
+		label, ok := labels[int64(t.Numbers[i])]
+		r.Special = r.Special || (ok && label != symbol)
+	}
+	return r.with(false, func(a *value.Arena, v *value.Value) *value.Value {
+		if label, ok := labels[v.Int]; ok {
+			return a.Text(value.Label, label)
+		}
+		return v
+	})
 }
 
 // labelLike returns the label that is a name, or else the only one that is in another case.
@@ -141,6 +178,18 @@ func oneof(t *declared.Type, to *column.Type, is func(group string) bool) *Route
 		}
 		return a.New()
 	})
+}
+
+// entries makes of a map the records that Protobuf writes for it.
+func entries(a *value.Arena, v *value.Value) *value.Value {
+	list := a.List(value.Array)
+	for m := v.First; m != nil && !a.Full(); m = m.Next {
+		entry := a.List(value.Object)
+		entry.Add(named(a, "key", a.Text(value.String, m.Key)))
+		entry.Add(named(a, "value", m))
+		list.Add(entry.Value)
+	}
+	return list.Value
 }
 
 // parts returns the step from a well-known type's value back to its record.

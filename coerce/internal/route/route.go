@@ -128,17 +128,20 @@ func (f *Finder) Find(t *declared.Type, name string, to *column.Type) *Route {
 }
 
 func (f *Finder) inside(t *declared.Type, name string, to *column.Type) *Route {
+	toArray := to.Family == column.Arrays && to.Parts != nil
 	switch {
 	case len(t.Branches) > 1:
 		return f.anyBranch(t, name, to)
 	case t.Kind == declared.Record:
 		return f.member(t, name, to)
-	case t.Kind == declared.Array && to.Family == column.Arrays && to.Parts != nil:
+	case t.Kind == declared.Array && toArray:
 		if r := f.Find(t.Items, name, &to.Parts[0]); r != nil || t.Parts == nil {
 			return r.each()
 		}
+	case t.Kind == declared.Map && toArray && t.Parts != nil:
+		return f.Find(t.Parts, name, &to.Parts[0]).each().whole().after(entries)
 	}
-	if t.Parts == nil {
+	if t.Parts == nil || t.Kind == declared.Map {
 		return nil
 	}
 	return f.Find(t.Parts, name, to).whole().after(parts(t))

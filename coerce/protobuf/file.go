@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"sluice/coerce"
 	"sluice/coerce/schema"
 )
 
@@ -169,17 +172,39 @@ func (r *reader) either(counted, uncounted *message, body []byte) *message {
 		return counted
 	case counted == nil || r.indexes == JavaIndexes:
 		return uncounted
-	case uncounted == nil || r.framing != Unframed || !r.fits(uncounted, body):
+	case uncounted == nil || r.framing != Unframed || !fits(uncounted, body, 0):
 		return counted
-	case !r.fits(counted, body):
+	case !fits(counted, body, 0):
 		return uncounted
 	}
 	r.w.Caution(fmt.Sprintf("its messages are read as %s, but their indexes name %s if Java's serializer wrote them; set SLUICE_PROTOBUF_INDEXES", counted.name, uncounted.name))
 	return counted
 }
 
-// fits says that a type has each of a message's own fields, with that wire type.
-func (r *reader) fits(m *message, body []byte) bool {
-	_, err := r.start(m, body)
-	return err == nil && r.unknown == 0
+// fits says that a type's own serializer could have written some bytes: it has each
+// field, at any depth, and a value of that field's kind is there.
+func fits(m *message, data []byte, depth int) bool {
+	for at := 0; at < len(data); {
+		number, wire, n := protowire.ConsumeTag(data[at:])
+		if n < 0 || m.index(number) < 0 || depth > coerce.MaxDepth {
+			return false
+		}
+		var o occurrence
+		at = read(data, at+n, number, wire, &o)
+		ok, f := at >= 0, &m.fields[m.index(number)]
+		switch {
+		case wire != f.wire:
+			ok = ok && f.repeated && wire == protowire.BytesType && f.message == nil
+		case f.message != nil:
+			ok = ok && fits(f.message, data[o.from:o.to], depth+1)
+		case f.kind == protoreflect.StringKind:
+			ok = ok && utf8.Valid(data[o.from:o.to])
+		case f.kind == protoreflect.BoolKind:
+			ok = ok && o.bits <= 1
+		}
+		if !ok {
+			return false
+		}
+	}
+	return true
 }

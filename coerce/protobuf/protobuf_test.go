@@ -180,7 +180,8 @@ func TestMessageIndexes(t *testing.T) {
 
 // Index 1 in Outer is Text to Go's serializer, which counts the map, and Number to Java's.
 const siblings = `syntax = "proto3"; message Outer { map<string, string> m = 1;
-	message Text { string text = 1; bool flag = 2; } message Number { int32 number = 1; bool set = 2; } }`
+	message Text { string text = 1; bool flag = 2; bool on = 3; Text in = 4; string name = 5; }
+	message Number { int32 number = 1; bool set = 2; int32 count = 3; Number in = 4; bytes raw = 5; } }`
 
 func TestIndexesThatCountMapsOrDoNot(t *testing.T) {
 	for _, c := range []struct {
@@ -195,6 +196,10 @@ func TestIndexesThatCountMapsOrDoNot(t *testing.T) {
 		{"", 1, number(1, 7), "Outer.Number", false},
 		{"", 2, number(1, 7), "Outer.Number", false},
 		{"", 1, number(2, 1), "Outer.Text", true},
+		{"", 1, number(3, 2), "Outer.Number", false},
+		{"", 1, sized(4, number(1, 7)), "Outer.Number", false},
+		{"", 1, sized(4, text(1, "a")), "Outer.Text", false},
+		{"", 1, text(5, "\xff"), "Outer.Number", false},
 		{protobuf.JavaIndexes, 1, number(2, 1), "Outer.Number", false},
 		{protobuf.GoIndexes, 1, number(2, 1), "Outer.Text", false},
 		{protobuf.GoIndexes, 0, number(2, 1), "name no message", false},

@@ -12,7 +12,7 @@ import (
 // applySchema turns the values that Connect's JSON encodes into what they stand for.
 // It says whether it changed any.
 func (w *worker) applySchema(v, schema *value.Value) (changed bool) {
-	if v.Kind == value.Null || schema == nil {
+	if v.Kind == value.Null || schema == nil || !w.affordsSearch(len(schema.Text)) {
 		return false
 	}
 	kind := v.Kind
@@ -56,6 +56,9 @@ func (w *worker) applyFields(v, fields *value.Value) (changed bool) {
 	for field := fields.First; field != nil; field = field.Next {
 		m, name := next, textOf(field.Get("field"))
 		if m == nil || m.Key != name {
+			if !w.affordsSearch(2 * v.Len()) {
+				break
+			}
 			m = v.Get(name)
 		}
 		if m != nil {
@@ -128,11 +131,11 @@ func (w *worker) connectType(schema *value.Value) *declared.Type {
 	case name == "map":
 		t = declared.Type{Kind: declared.Map, Items: w.connectType(schema.Get("values"))}
 	case name == "struct" && schema.Get("fields") != nil:
-		t.Kind = declared.Record
+		t.Kind, t.Indexes = declared.Record, map[string]int{}
 		for field := schema.Get("fields").First; field != nil; field = field.Next {
-			t.Fields = append(t.Fields, declared.Field{
-				Name: strings.Clone(textOf(field.Get("field"))), Type: w.connectType(field), Default: w.connectDefault(field),
-			})
+			name := strings.Clone(textOf(field.Get("field")))
+			t.Indexes[name] = len(t.Fields)
+			t.Fields = append(t.Fields, declared.Field{Name: name, Type: w.connectType(field), Default: w.connectDefault(field)})
 		}
 	default:
 		t = connectPrimitives[name]

@@ -77,6 +77,14 @@ func (w *worker) countValues(n int) error {
 	return nil
 }
 
+// affordsSearch counts as values a search through so many bytes of a schema that came
+// in the message. Once it is false, countValues rejects the message.
+func (w *worker) affordsSearch(bytes int) bool {
+	const valueBytes = 16
+	w.values += 1 + bytes/valueBytes
+	return w.values <= w.plan.codec.options.mostValues()
+}
+
 // errNoRoom is the verdict on a message that may be within its limits, but is past
 // the share of them that the worker was given.
 var errNoRoom = errors.New("the message needs more room")

@@ -3,6 +3,7 @@ package avro
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
 	"sync"
 
@@ -109,7 +110,9 @@ func (e *embedded) plan(text []byte) (*plan, error) {
 	}
 	file := schema.File{Name: "the schema in the Avro container file", Text: string(text)}
 	p, err := compile(&schema.Schema{File: file})
-	if err != nil {
+	if limit, over := errors.AsType[value.LimitError](err); over {
+		return nil, limit
+	} else if err != nil {
 		return nil, schema.Unusable("%.300v", err)
 	}
 	// Any message may bring a new schema, so what is kept is bounded by its size.

@@ -57,16 +57,17 @@ func TestContainerFiles(t *testing.T) {
 func TestContainerFilesThatAreRejected(t *testing.T) {
 	tb, anInt := formattest.New(t, avro.NewSelfDescribing(), coerce.Options{}, "v"), record(`"int"`)
 	for want, message := range map[string][]byte{
-		"SLUICE_SCHEMA must say":      wire(1),
-		`codec is "xz"`:               spelled(anInt, "xz", 1, "\x02"),
-		"does not match its checksum": spelled(anInt, "snappy", 1, "\x01\x00\x02crc!"),
-		"cannot be decompressed":      spelled(anInt, "deflate", 1, "\xff"),
-		"does not end in its marker":  append(spelled(anInt, "null", 1, "\x02"), wire(1, "\x02", []byte("another marker..."))...),
-		"goes on after":               spelled(anInt, "null", 1, "\x02\x02"),
-		"more items than it has":      spelled(anInt, "null", 1<<50, "\x02"),
-		"items that take no bytes":    spelled(record(`"null"`), "null", 1<<50, ""),
-		"must be JSON":                spelled("{", "null", 1, "\x02"),
-		"which is the limit":          spelled(anInt+strings.Repeat(" ", avro.MaxEmbeddedSchema), "null", 1, "\x02"),
+		"SLUICE_SCHEMA must say":        wire(1),
+		`codec is "xz"`:                 spelled(anInt, "xz", 1, "\x02"),
+		"does not match its checksum":   spelled(anInt, "snappy", 1, "\x01\x00\x02crc!"),
+		"cannot be decompressed":        spelled(anInt, "deflate", 1, "\xff"),
+		"does not end in its marker":    append(spelled(anInt, "null", 1, "\x02"), wire(1, "\x02", []byte("another marker..."))...),
+		"goes on after":                 spelled(anInt, "null", 1, "\x02\x02"),
+		"more items than it has":        spelled(anInt, "null", 1<<50, "\x02"),
+		"items that take no bytes":      spelled(record(`"null"`), "null", 1<<50, ""),
+		"must be JSON":                  spelled("{", "null", 1, "\x02"),
+		"over_limit: an Avro namespace": spelled(`{"type":"fixed","size":1,"name":"`+strings.Repeat("a", 501)+`.F"}`, "null", 1, "\x02"),
+		"which is the limit":            spelled(anInt+strings.Repeat(" ", avro.MaxEmbeddedSchema), "null", 1, "\x02"),
 	} {
 		require.Contains(t, tb.Text(t, message), want)
 	}

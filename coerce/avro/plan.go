@@ -3,6 +3,7 @@ package avro
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -101,7 +102,10 @@ func parse(text string, named *hamba.SchemaCache) (hamba.Schema, error) {
 	if tree == nil {
 		return nil, errors.New("the schema is empty")
 	}
-	bare, err := json.Marshal(stripped(tree))
+	if err := strip(tree); err != nil {
+		return nil, err
+	}
+	bare, err := json.Marshal(tree)
 	if err != nil {
 		return nil, err
 	}
@@ -111,15 +115,19 @@ func parse(text string, named *hamba.SchemaCache) (hamba.Schema, error) {
 // The properties under which a field's default, as JSON text, and its aliases pass the parser.
 const defaultProperty, aliasesProperty = "sluice.default", "sluice.aliases"
 
-// stripped hides what only a reader's schema needs. Registries hold many schemas
+// maxNamespace bounds what the parser copies into the name of every type below it.
+const maxNamespace = 500
+
+// strip hides what only a reader's schema needs. Registries hold many schemas
 // whose defaults do not fit their types, and the parser would refuse those.
-func stripped(tree any) any {
-	switch tree := tree.(type) {
-	case []any:
-		for _, member := range tree {
-			stripped(member)
+func strip(tree any) error {
+	members, _ := tree.([]any)
+	if tree, ok := tree.(map[string]any); ok {
+		namespace, _ := tree["namespace"].(string)
+		name, _ := tree["name"].(string)
+		if max(len(namespace), strings.LastIndexByte(name, '.')) > maxNamespace {
+			return value.LimitError(fmt.Sprintf("an Avro namespace has more than %d bytes, which is the limit", maxNamespace))
 		}
-	case map[string]any:
 		if given, ok := tree["default"]; ok {
 			text, _ := json.Marshal(given) // It has just been parsed.
 			tree[defaultProperty] = string(text)
@@ -130,11 +138,14 @@ func stripped(tree any) any {
 		for _, key := range []string{"default", "aliases", "doc", "order"} {
 			delete(tree, key)
 		}
-		for _, member := range tree {
-			stripped(member)
+		members = slices.Collect(maps.Values(tree))
+	}
+	for _, member := range members {
+		if err := strip(member); err != nil {
+			return err
 		}
 	}
-	return tree
+	return nil
 }
 
 // compiler holds the records that it has met, by name, and the text of their defaults.
@@ -195,13 +206,19 @@ func (c *compiler) record(s *hamba.RecordSchema) *plan {
 		return known
 	}
 	// The fields have their places from the start, since a union among them may copy the type.
-	typ := &declared.Type{Kind: declared.Record, Name: s.FullName(), Fields: make([]declared.Field, len(s.Fields()))}
+	typ := &declared.Type{Kind: declared.Record, Name: s.FullName(), Fields: make([]declared.Field, len(s.Fields())), Indexes: map[string]int{}}
 	record := &plan{op: opRecord, name: typ.Name, typ: typ, row: typ}
 	c.records[typ.Name] = record
 	for i, field := range s.Fields() {
 		part := c.plan(field.Type())
 		record.names, record.parts = append(record.names, field.Name()), append(record.parts, part)
 		typ.Fields[i] = c.field(field, part.typ)
+		for _, alias := range typ.Fields[i].Aliases {
+			typ.Indexes[alias] = i
+		}
+	}
+	for i, name := range record.names {
+		typ.Indexes[name] = i
 	}
 	record.weightless = !slices.ContainsFunc(record.parts, func(p *plan) bool { return !p.weightless })
 	if typ.Name == "io.debezium.data.VariableScaleDecimal" && len(record.parts) == 2 &&

@@ -60,6 +60,8 @@ type source struct {
 	attributes               []attribute
 	// size is that of its attributes' keys and texts.
 	size int
+	// paths are those of its attributes, once a row has needed them.
+	paths []string
 }
 
 // Decode implements coerce.Decoder.

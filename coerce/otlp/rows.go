@@ -52,9 +52,9 @@ func (d *decoder) writeLog(raw []byte) {
 	d.writeText("ResourceSchemaUrl", d.resource.schemaURL)
 	d.writeText("ScopeSchemaUrl", d.scope.schemaURL)
 	d.writeAttributes("ScopeAttributes", d.scope.attributes)
-	d.writeKeys("ScopeAttributesKeys", d.scope.attributes)
+	d.writeKeys("ScopeAttributesKeys", &d.scope)
 	d.writeAttributes("LogAttributes", log.attributes)
-	d.writeKeys("LogAttributesKeys", log.attributes)
+	d.writeKeys("LogAttributesKeys", &source{attributes: log.attributes})
 	// Older tables lack the column, and most records the name.
 	if len(log.bytes[eventName]) > 0 || slices.Contains(d.fields, "EventName") {
 		d.writeText("EventName", log.bytes[eventName])
@@ -73,7 +73,7 @@ func (d *decoder) writeSpan(raw []byte) {
 	d.writeEnum("SpanKind", spanKinds, span.bits[kind])
 	d.writeSources()
 	d.writeAttributes("SpanAttributes", span.attributes)
-	d.writeKeys("SpanAttributesKeys", span.attributes)
+	d.writeKeys("SpanAttributesKeys", &source{attributes: span.attributes})
 	d.writeDuration(span.bits[start], span.bits[end])
 	outcome := d.readItem(span.bytes[status], statusType)
 	d.writeText("StatusMessage", outcome.bytes[2])
@@ -92,7 +92,7 @@ func (d *decoder) writeSpan(raw []byte) {
 func (d *decoder) writeSources() {
 	d.writeText("ServiceName", d.resource.name)
 	d.writeAttributes("ResourceAttributes", d.resource.attributes)
-	d.writeKeys("ResourceAttributesKeys", d.resource.attributes)
+	d.writeKeys("ResourceAttributesKeys", &d.resource)
 	d.writeText("ScopeName", d.scope.name)
 	d.writeText("ScopeVersion", d.scope.version)
 }
@@ -140,19 +140,21 @@ func (d *decoder) writeAttributes(name string, set []attribute) {
 }
 
 // writeKeys lists the paths of some attributes, for the exporter's tables with JSON columns.
-func (d *decoder) writeKeys(name string, set []attribute) {
+func (d *decoder) writeKeys(name string, of *source) {
 	if !slices.Contains(d.fields, name) || !d.begin(name, d.w.BeginArray) {
 		return
 	}
-	var paths []string
-	unknown := d.unknown
-	d.path = 0
-	for _, a := range set {
-		paths = d.paths(paths, "", a)
+	if of.paths == nil {
+		unknown := d.unknown
+		d.path, of.paths = 0, []string{}
+		for _, a := range of.attributes {
+			of.paths = d.paths(of.paths, "", a)
+		}
+		d.unknown = unknown // They were counted as the values were spelled.
+		slices.Sort(of.paths)
+		of.paths = slices.Compact(of.paths)
 	}
-	d.unknown = unknown // They were counted as the values were spelled.
-	slices.Sort(paths)
-	for _, path := range slices.Compact(paths) {
+	for _, path := range of.paths {
 		d.w.String(value.Raw(path))
 	}
 	d.w.End()

@@ -44,6 +44,19 @@ func joined(n int, pattern, separator string) string {
 	return out.String()
 }
 
+// field is a Protobuf field that holds bytes.
+func field(number byte, body string) string {
+	return string(binary.AppendUvarint([]byte{number<<3 | 2}, uint64(len(body)))) + body
+}
+
+// containerFile is an Avro container file of one block.
+func containerFile(schema, codec string, records int, block []byte) []byte {
+	sized := func(text string) string { return string(binary.AppendVarint(nil, int64(len(text)))) + text }
+	const marker = "0123456789abcdef"
+	header := "Obj\x01\x04" + sized("avro.schema") + sized(schema) + sized("avro.codec") + sized(codec) + "\x00" + marker
+	return append(binary.AppendVarint([]byte(header), int64(records)), sized(string(block))+marker...)
+}
+
 func expanders(t testing.TB) []expander {
 	long := strings.Repeat("k", 10_000)
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
@@ -63,6 +76,10 @@ func expanders(t testing.TB) []expander {
 		}
 		return fields
 	}() + `}}`}
+	otlp := func(format string) testbed.Settings {
+		return testbed.Settings{"FORMAT": format, "ENVELOPE": "otlp-logs", "COLUMN_PATHS": "n=SeverityNumber"}
+	}
+	resource := field(1, field(1, field(1, long)+field(2, field(1, long))))
 	return []expander{
 		{"json nulls", nil, nil, 1_000_000, spelled(`{"n":1,"v":[`, "null", ",", "]}")},
 		{"json empty objects", nil, nil, 1_000_000, spelled(`{"n":1,"v":[`, "{}", ",", "]}")},
@@ -81,6 +98,17 @@ func expanders(t testing.TB) []expander {
 		avro("avro long names", `{"type":"record","name":"e","fields":[{"name":"`+long+`","type":"int"}]}`, "\x00", 500_000),
 		avro("avro long labels", `{"type":"enum","name":"e","symbols":["`+long+`"]}`, "\x00", 1_000_000),
 		avro("avro long decimals", `{"type":"bytes","logicalType":"decimal","precision":400,"scale":400}`, "\x00", 1_000_000),
+		{"avro container", testbed.Settings{"FORMAT": "avro"}, nil, 1_000_000, func(parts int) []byte {
+			nulls := `{"type":"record","name":"e","fields":[` + joined(100, `{"name":"f#","type":"null"}`, ",") + `]}`
+			schema := `{"type":"record","name":"m","fields":[{"name":"n","type":"int"},{"name":"v","type":` + nulls + `}]}`
+			return containerFile(schema, "zstandard", 1+parts, encoder.EncodeAll(make([]byte, 1+parts), nil))
+		}},
+		{"connect", testbed.Settings{"ENVELOPE": "connect"}, nil, 300_000, spelled(`{"schema":{"type":"struct","fields":[{"field":"v","type":"array","items":{"type":"struct","fields":[`+
+			joined(20_000, `{"field":"f#"}`, ",")+`]}}]},"payload":{"n":1,"v":[`, "{}", ",", "]}}")},
+		{"otlp protobuf", otlp("protobuf"), nil, 1_000_000, func(parts int) []byte {
+			return []byte(field(1, resource+field(2, strings.Repeat(field(2, ""), 1+parts))))
+		}},
+		{"otlp json", otlp("json"), nil, 1_000_000, spelled(`{"resourceLogs":[{"scopeLogs":[{"scope":{"name":"`+long+`"},"logRecords":[{}`, ",{}", "", "]}]}]}")},
 		{"protobuf absent fields", testbed.Settings{"FORMAT": "protobuf"}, proto, 20_000, spelled("\x08\x01", "\x12\x00", "", "")},
 		{"protobuf framed", testbed.Settings{"FORMAT": "protobuf", "PROTOBUF_FRAMING": "varint"}, proto, 500_000, spelled("\x02\x08\x01", "\x04\x08\x01\x12\x00", "", "")},
 	}

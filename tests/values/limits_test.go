@@ -10,6 +10,7 @@ import (
 	"runtime/metrics"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -122,12 +123,40 @@ func TestAMessagePastALimitIsRejectedByItsName(t *testing.T) {
 		{"avro long names", "string", 10_000, columns},
 		{"avro long decimals", "string", 200_000, "more than 67108864 bytes of text"},
 		{"tsv lines", "unmatched", 10_000, columns},
+		{"otlp protobuf", "unmatched", 10_000, columns},
+		{"connect", "string", 300_000, "hold more than 16777216 values"},
 	} {
 		e, table := named(t, c.message, c.table)
 		got := verdicts(t, numbered(e.write(0), e.write(c.parts), e.write(0)), defaultBound, openBuilder(t, e, table, nil))
 		require.Contains(t, got[1], "over_limit: ", c)
 		require.Contains(t, got[1], c.reason, c)
 		require.Equal(t, []string{"1 rows", "1 rows"}, []string{got[0], got[2]}, c)
+	}
+}
+
+// Each of these would take minutes if a part of it were searched once for each other part.
+func TestAMessagesWorkIsNotTheSquareOfItsSize(t *testing.T) {
+	t.Parallel()
+	const many = 30_000
+	nulls := `{"type":"record","name":"m","fields":[{"name":"v","type":"null"},` + joined(many, `{"name":"#","type":"null"}`, ",") + `]}`
+	twins := field(1, field(1, field(2, field(6, strings.Repeat(field(1, ""), many)))))
+	for name, c := range map[string]struct {
+		settings     testbed.Settings
+		typ, message string
+	}{
+		"members that a tuple lacks": {nil, "Tuple(" + joined(many, "f# UInt8", ", ") + ")", `{"v":{"f0":1,` + joined(20*many, `"g000":0`, ",") + "}}"},
+		"fields that a payload lacks": {testbed.Settings{"ENVELOPE": "connect"}, "UInt8",
+			`{"schema":{"type":"struct","fields":[` + joined(5*many, `{"field":"f"}`, ",") + `]},"payload":{"v":1,` + joined(5*many, `"g":0`, ",") + "}}"},
+		"declared fields that get no column": {testbed.Settings{"FORMAT": "avro", "NEW_COLUMNS": "true"}, "UInt8", string(containerFile(nulls, "null", 50, nil))},
+		"the keys of a resource": {testbed.Settings{"FORMAT": "protobuf", "ENVELOPE": "otlp-logs", "COLUMN_PATHS": "v=ResourceAttributesKeys"}, "Array(String)",
+			field(1, twins+field(2, strings.Repeat(field(2, ""), 2*many)))},
+	} {
+		builder, err := openCodec(t, c.settings).NewBuilder([]coerce.Column{{Name: "v", Type: c.typ}})
+		require.NoError(t, err)
+		began := time.Now()
+		verdict := verdicts(t, numbered([]byte(c.message)), defaultBound, builder)[0]
+		require.Less(t, time.Since(began), 30*time.Second, name)
+		require.Regexp(t, `^([1-9]\d* rows|over_limit: .* values)`, verdict, name)
 	}
 }
 
@@ -200,6 +229,7 @@ func BenchmarkWorkerPeak(b *testing.B) {
 		{"json long key", "json"}, {"json nulls", "array"}, {"json lines", "sparse"}, {"json empty objects", "flattened"},
 		{"avro nulls", "array"}, {"avro long names", "string"}, {"avro long decimals", "strings"}, {"json compressed", "array"},
 		{"json exploded", "array"}, {"avro long decimals", "string"}, {"json nulls", "arrays"}, {"avro long labels", "strings"},
+		{"avro container", "sparse"}, {"otlp protobuf", "unmatched"}, {"protobuf absent fields", "json"}, {"tsv lines", "unmatched"},
 	} {
 		e, c := named(b, pair[0], pair[1])
 		b.Run(e.name+"/"+c.name, func(b *testing.B) {

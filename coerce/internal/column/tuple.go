@@ -12,6 +12,9 @@ type tuple struct {
 	elements []Column
 	// names is empty for a tuple that has none.
 	names []string
+	// folded has the elements by their names in lower case, once one has been looked for.
+	folded  map[string][]int
+	longest int
 	// shape is the GeoJSON type that the tuple stands for, if it is a Point.
 	shape  string
 	picked []*value.Value
@@ -76,19 +79,24 @@ func (t *tuple) pick(v *value.Value, c *Context) (hint string) {
 
 // find returns the element of that name, or else the only one in another case, or -1.
 func (t *tuple) find(name string) int {
-	found, others := -1, 0
-	for i, own := range t.names {
-		if own == name {
-			return i
-		}
-		if strings.EqualFold(own, name) {
-			found, others = i, others+1
+	if t.folded == nil {
+		t.folded = map[string][]int{}
+		for i, own := range t.names {
+			lower := strings.ToLower(own)
+			t.folded[lower], t.longest = append(t.folded[lower], i), max(t.longest, len(own))
 		}
 	}
-	if others > 1 {
+	// No letter is over three times as long in one case as in another.
+	if len(name) > 3*t.longest {
 		return -1
 	}
-	return found
+	alike := t.folded[strings.ToLower(name)]
+	for _, i := range alike {
+		if len(alike) == 1 || t.names[i] == name {
+			return i
+		}
+	}
+	return -1
 }
 
 func (t *tuple) AppendZero() {

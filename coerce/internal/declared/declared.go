@@ -48,6 +48,9 @@ type Type struct {
 	Symbols                []string
 	Items                  *Type
 	Fields                 []Field
+	// Indexes has that of each field by its name and its aliases. A record that a message
+	// brings with it must have them, since it may have very many.
+	Indexes map[string]int
 
 	// Name is the full name of a record or an enum.
 	Name string
@@ -80,6 +83,11 @@ func (t *Type) Field(name string) *Field {
 	if t == nil {
 		return nil
 	}
+	if i, ok := t.Indexes[name]; ok && t.Fields[i].Name == name {
+		return &t.Fields[i]
+	} else if t.Indexes != nil {
+		return nil
+	}
 	for i := range t.Fields {
 		if t.Fields[i].Name == name {
 			return &t.Fields[i]
@@ -88,8 +96,14 @@ func (t *Type) Field(name string) *Field {
 	return nil
 }
 
-// Member returns the type of the member of that name, or nil. The receiver may be nil.
+// Member returns the type of the member of that name or alias, or nil. The receiver may be nil.
 func (t *Type) Member(name string) *Type {
+	if t == nil {
+		return nil
+	}
+	if i, ok := t.Indexes[name]; ok {
+		return t.Fields[i].Type
+	}
 	if f := t.Field(name); f != nil {
 		return f.Type
 	}

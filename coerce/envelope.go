@@ -64,8 +64,8 @@ func textOf(v *value.Value) string {
 func (w *worker) unwrap(root *value.Value) (row, event *value.Value, err error) {
 	w.change, w.connect.schema = change{}, nil
 	if schema, payload := root.Get("schema"), root.Get("payload"); schema != nil && payload != nil && root.Len() == 2 {
-		root = payload
-		w.applySchema(root, schema)
+		w.applySchema(payload, schema)
+		root = w.opened(payload)
 		if schema.IsObject() {
 			w.connect.schema = schema
 		}

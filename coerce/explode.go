@@ -100,7 +100,7 @@ func (w *worker) explodeArray(undecided conditionSet) error {
 			return err
 		}
 		open := w.opened(e)
-		left, ok := w.meetsRow(open, undecided)
+		left, ok := w.meetsRow(at, open, undecided)
 		var err error
 		if !ok || (left != 0 && at == w.plan.explode) {
 			err = w.leaveOut()

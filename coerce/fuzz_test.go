@@ -205,7 +205,9 @@ func checkSettingText(t *testing.T, text []byte) {
 	if steps, err := splitPath(string(text)); err == nil {
 		require.True(t, len(steps) > 0 || string(text) == "$")
 	}
-	require.Equal(t, string(text), strings.Join(escapeBars(alternatives(string(text))), "|"))
+	tight := strings.ReplaceAll(string(text), " ", "_")
+	require.Equal(t, tight, strings.Join(escapeBars(alternatives(tight)), "|"))
+	require.Len(t, alternatives(string(text)), len(alternatives(tight)))
 	var first, second ByColumn
 	if first.UnmarshalText(text) == nil && len(first) > 0 {
 		require.NoError(t, second.UnmarshalText([]byte(first.String())))

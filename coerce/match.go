@@ -29,6 +29,7 @@ type condition struct {
 	source source
 	fact   string
 	node   *node
+	path   string
 	values []string
 }
 
@@ -49,6 +50,8 @@ func (o Options) checkMatch() (errs []error) {
 		switch s := sourceNamed(path); {
 		case path == AllColumns:
 			err = errors.New("each condition must be path=value, as in kind=buy|refund,_headers.dest=a")
+		case strings.TrimRight(path, "!<>~") != path || strings.HasPrefix(o.Match[path], "="):
+			err = fmt.Errorf("%s=%s is no condition: only a single = compares, as in kind=buy|refund", path, o.Match[path])
 		case s == fromRow || s == fromBatch || s == fromBatchTime || s == fromContent:
 			err = fmt.Errorf("no message can be chosen by %s", path)
 		}
@@ -59,20 +62,17 @@ func (o Options) checkMatch() (errs []error) {
 	return errs
 }
 
-// alternatives cuts text at each bar that has no backslash before it.
+// alternatives cuts text at each bar that has no backslash before it, with the spaces beside that.
 func alternatives(text string) (values []string) {
-	word := ""
-	for part := range strings.SplitSeq(text, "|") {
-		if start, escaped := strings.CutSuffix(part, `\`); escaped {
-			word += start + "|"
-		} else {
-			values, word = append(values, word+part), ""
+	for at := 0; at < len(text); at++ {
+		switch {
+		case strings.HasPrefix(text[at:], `\|`):
+			text = text[:at] + text[at+1:]
+		case text[at] == '|':
+			values, text, at = append(values, strings.TrimRight(text[:at], " ")), strings.TrimLeft(text[at+1:], " "), -1
 		}
 	}
-	if word != "" {
-		values = append(values, strings.TrimSuffix(word, "|")+`\`)
-	}
-	return values
+	return append(values, text)
 }
 
 func (p *plan) addConditions() {
@@ -96,7 +96,8 @@ func (p *plan) addConditions() {
 		default:
 			c.fact, on, steps = steps[0], onEvent, steps[1:]
 		}
-		c.node.reach(steps, false).slots = []int{len(p.slots)}
+		end := c.node.reach(steps, false)
+		end.slots, c.path = []int{len(p.slots)}, end.name()
 		p.conditions[on] = append(p.conditions[on], c)
 	}
 	p.matches = len(p.conditions[onEvent])+len(p.conditions[onRow]) > 0
@@ -126,12 +127,17 @@ func (w *worker) meetsAll(on subject, event *value.Value) bool {
 	return true
 }
 
-// meetsRow judges some of the conditions on the row. Those whose path it lacks are undecided.
-func (w *worker) meetsRow(root *value.Value, some conditionSet) (undecided conditionSet, ok bool) {
+// meetsRow judges some of the conditions on the row. Those whose path it lacks are
+// undecided. At is nil unless the row is an element of the exploded array there.
+func (w *worker) meetsRow(at *node, root *value.Value, some conditionSet) (undecided conditionSet, ok bool) {
 	conditions := w.plan.conditions[onRow]
 	for some &= 1<<len(conditions) - 1; some != 0; some &= some - 1 {
 		i := bits.TrailingZeros64(uint64(some))
-		switch v := w.lookUp(conditions[i].node, root); {
+		v := w.lookUp(conditions[i].node, root)
+		if r := w.routesAt(at); r != nil && r.conditions[i] != nil {
+			v = r.conditions[i].Follow(&w.writer.arena, root)
+		}
+		switch {
 		case v == nil:
 			undecided |= 1 << i
 		case !w.holds(&conditions[i], v):

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"weak"
 
+	"sluice/coerce/internal/column"
 	"sluice/coerce/internal/declared"
 	"sluice/coerce/internal/route"
 	"sluice/coerce/internal/value"
@@ -14,6 +15,9 @@ import (
 type routes struct {
 	slots []int
 	ways  []*route.Route
+	// conditions has those of Options.Match on the row, and array that of Options.Explode.
+	conditions map[int]*route.Route
+	array      *route.Route
 	// taken leads to the fields that they end at, which are ignored.
 	taken node
 }
@@ -69,26 +73,38 @@ func (c *routeCache) of(p *plan, row *declared.Type, at *node) *routes {
 		if c.all == nil || len(c.all) >= most {
 			c.all = map[routeKey]*routes{}
 		}
-		r = newRoutes(p, p.find(row, at))
+		r = newRoutes(p, row, at)
 		c.all[key] = r
 	}
 	c.lastType, c.lastAt, c.last = row, at, r
 	return r
 }
 
-func newRoutes(p *plan, found map[int]*route.Route) (r *routes) {
+func newRoutes(p *plan, row *declared.Type, at *node) *routes {
+	r, found := &routes{conditions: map[int]*route.Route{}}, p.find(row, at)
+	var ends []string
 	for _, i := range p.bound {
-		way := found[i]
-		if way == nil || !way.Special {
-			continue
+		if way := found[i]; way != nil && way.Special {
+			r.slots, r.ways, ends = append(r.slots, i), append(r.ways, way), append(ends, way.Paths...)
 		}
-		if r == nil {
-			r = new(routes)
+	}
+	var finder route.Finder
+	texts := column.Type{Family: column.Arrays, Parts: []column.Type{{Family: column.Strings}}}
+	for i, c := range p.conditions[onRow] {
+		if way := finder.Find(row, c.path, &texts); way != nil && way.Special {
+			r.conditions[i] = way
 		}
-		r.slots, r.ways = append(r.slots, i), append(r.ways, way)
-		for _, path := range way.Paths {
-			r.taken.reach(strings.Split(path, "."), false).ignored = true
+	}
+	if p.explode != nil && at == nil {
+		if way := finder.Find(row, p.explode.name(), &texts.Parts[0]); way != nil && way.Special {
+			r.array, ends = way, append(ends, way.Paths...)
 		}
+	}
+	if len(ends)+len(r.slots)+len(r.conditions) == 0 {
+		return nil
+	}
+	for _, path := range ends {
+		r.taken.reach(strings.Split(path, "."), false).ignored = true
 	}
 	return r
 }
@@ -112,18 +128,26 @@ func elementType(t *declared.Type, at *node) *declared.Type {
 	return t
 }
 
-// bindRoutes comes before the names of a row are matched, and overrules them.
-func (w *worker) bindRoutes(root *value.Value) {
+// routesAt returns those of the row in hand, or of its element in the exploded array at a node.
+func (w *worker) routesAt(at *node) *routes {
 	row := w.plan.rowType(w.writer.declared)
 	switch {
 	case w.tombstone:
 		row = w.recordKey.writer.declared
-	case w.element != nil:
-		row = elementType(row, w.element)
+	case at != nil && row != nil:
+		row = elementType(row, at)
 	}
-	w.routes = w.routeCache.of(w.plan, row, w.element)
+	return w.routeCache.of(w.plan, row, at)
+}
+
+// bindRoutes comes before the names of a row are matched, and overrules them.
+func (w *worker) bindRoutes(root *value.Value) {
+	w.routes = w.routesAt(w.element)
 	if w.routes == nil {
 		return
+	}
+	if w.routes.array != nil && w.seeking {
+		w.stopsAt(w.plan.explode, w.routes.array.Follow(&w.writer.arena, root))
 	}
 	for n, i := range w.routes.slots {
 		w.offer(&w.slots[i], w.routes.ways[n].Follow(&w.writer.arena, root), byRoute)

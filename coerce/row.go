@@ -162,8 +162,8 @@ func (w *worker) settle(s *slot, v *value.Value, o column.Outcome) bool {
 	o = w.context.Settle(s.col, o)
 	if o == column.Missing {
 		w.leave(s)
-		if v.Kind == value.Null && v.Hint != value.Absent && s.seen == w.serial && !w.plan.columns[s.index].HasDefault {
-			w.context.Lose(column.NullToZero)
+		if s.seen == w.serial && !w.plan.columns[s.index].HasDefault {
+			w.context.NoteZero(w.block.columns[s.index], v)
 		}
 	}
 	w.noteLosses(s.index)

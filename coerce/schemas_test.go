@@ -64,6 +64,10 @@ func TestAnAliasKeepsItsColumn(t *testing.T) {
 		{avroRecord("R", `new:["null",`+inner+`],"aliases":["old"]`), "\x02" + ash, coerce.Options{}, []string{"old.customer"}, "ash"},
 		{avroRecord("R", "in:"+inner), ash, coerce.Options{Paths: coerce.ByColumn{"who": "in.customer"}}, []string{"who"}, "ash"},
 		{list, "\x04" + ash + "\x06elm\x00", coerce.Options{Explode: "items"}, []string{"customer", "items.client"}, "ash|ash; elm|elm"},
+		{avroRecord("R", renamed), ash, coerce.Options{Match: coerce.ByColumn{"customer": "ash"}}, []string{"buyer"}, "ash"},
+		{list, "\x04" + ash + "\x06elm\x00", coerce.Options{Explode: "items", Match: coerce.ByColumn{"client": "elm"}}, []string{"buyer"}, "elm"},
+		{avroRecord("R", `lines:{"type":"array","items":`+inner+`},"aliases":["items"]`), "\x04" + ash + "\x06elm\x00",
+			coerce.Options{Explode: "items"}, []string{"customer"}, "ash; elm"},
 		{avroRecord("R", `before:["null",`+inner+`]`, `after:["null","In"]`, `op:"string"`), "\x02" + ash + "\x00\x02d",
 			coerce.Options{Envelope: coerce.DebeziumEnvelope}, []string{"customer", "_deleted"}, "ash|1"},
 	} {

@@ -100,6 +100,9 @@ func (w *worker) row(root *value.Value) error {
 		return w.emit(root, nil)
 	}
 	root, event, err := w.unwrap(root)
+	if err := w.countValues(0); err != nil {
+		return err
+	}
 	switch {
 	case root != nil:
 		err := w.emit(root, event)
@@ -121,7 +124,7 @@ func (w *worker) emit(root, event *value.Value) error {
 	var undecided conditionSet
 	if w.plan.matches {
 		var ok bool
-		undecided, ok = w.meetsRow(root, allConditions)
+		undecided, ok = w.meetsRow(nil, root, allConditions)
 		if !ok || (undecided != 0 && !w.explodes()) || !w.meetsAll(onEvent, event) {
 			return w.leaveOut()
 		}

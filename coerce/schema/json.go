@@ -70,8 +70,9 @@ func (d *jsonDecoder) DecodeKey(record *coerce.Record, w *coerce.Writer) error {
 	return w.JSONRows(framed.Body)
 }
 
-// isJSON says that some bytes start as an object or an array does, and not as UTF-16.
+// isJSON says that some bytes start as an object or an array does, also inside a string,
+// and not as UTF-16.
 func isJSON(data []byte) bool {
-	text := bytes.TrimLeft(data, " \t\r\n")
+	text := bytes.TrimLeft(data, " \t\r\n\"")
 	return len(text) > 1 && (text[0] == '{' || text[0] == '[') && text[1] != 0
 }

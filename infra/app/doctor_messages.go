@@ -33,6 +33,9 @@ func (p *Pipeline) checkMessages(ctx context.Context) clickhouse.Finding {
 		f.Level = clickhouse.OK
 	}
 	lines := []string{fmt.Sprintf("the last messages (%d) give %d rows, and %d would be rejected", report.Records, report.Rows, report.Rejected)}
+	if report.Filtered > 0 && report.Rows == 0 {
+		f.Level, lines = clickhouse.Warning, append(lines, "SLUICE_MATCH takes none of them; check its paths and values with: sluice preview")
+	}
 	for _, loss := range report.Losses {
 		lines = append(lines, fmt.Sprintf("in the column %q, %s (values: %d)", loss.Column, loss.Kind.Advice(), loss.Values))
 	}

@@ -53,6 +53,8 @@ func TestPipelinesSplitAndExplodeOneTopic(t *testing.T) {
 	testbed.RequireSame(t, "the clicks", clicks, r.ids("clicks"))
 	require.EqualValues(t, 25, r.audit(0).Filtered)
 	require.Contains(t, r.sluice(0, "preview"), "25 messages left out by SLUICE_MATCH")
+	r.set("MATCH", "knid=click")
+	require.Contains(t, r.sluice(0, "doctor"), "SLUICE_MATCH takes none of them")
 }
 
 func TestOneColumnMayHaltWhileOthersDoNot(t *testing.T) {

@@ -2,8 +2,10 @@ package column
 
 import (
 	"slices"
+	"strings"
 
 	"sluice/coerce/internal/value"
+	"sluice/coerce/internal/when"
 )
 
 // Loss is a way in which a stored value differs from what its message said.
@@ -48,6 +50,21 @@ func (c *Context) noteStray(name string) {
 func (c *Context) noteMended(v *value.Value) {
 	if v.Hint == value.Mended {
 		c.Lose(Mended)
+	}
+}
+
+// noteName counts a member's name that was cut, which has no hint of its own.
+func (c *Context) noteName(name string) {
+	if strings.Contains(name, "\ufffd") {
+		c.Lose(Mended)
+	}
+}
+
+// NoteZero counts the zero that a column has just been given for v, if v says that
+// there is no value and the column cannot.
+func (c *Context) NoteZero(col Column, v *value.Value) {
+	if (v.Kind == value.Null && v.Hint != value.Absent) || (when.IsZeroDate(v.Text) && !IsEmpty(col, col.Len()-1)) {
+		c.Lose(NullToZero)
 	}
 }
 

@@ -49,7 +49,10 @@ func (a *Array) end(elements int) {
 
 // coordinates returns those of a GeoJSON object of that type, and else v.
 func (c *Context) coordinates(v *value.Value, shape string) *value.Value {
-	if kind, in := v.Get("type"), v.Get("coordinates"); shape != "" && kind != nil && in != nil && kind.Text == shape {
+	if shape == "" {
+		return v
+	}
+	if kind, in := v.Get("type"), v.Get("coordinates"); kind != nil && in != nil && kind.Text == shape {
 		return in
 	}
 	return v
@@ -181,6 +184,7 @@ func (p *mapping) Append(v *value.Value, c *Context) Outcome {
 	}
 	for m := v.First; m != nil; m = m.Next {
 		p.key.Kind, p.key.Text = value.String, m.Key
+		c.noteName(m.Key)
 		o := p.keys.Append(&p.key, c)
 		if o == Missing {
 			o = c.refuse(c.Arena.Text(value.Broken, "an empty key"), p.ends.typ, "")

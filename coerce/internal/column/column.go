@@ -144,8 +144,8 @@ func (c *Context) Put(col Column, v *value.Value) bool {
 	}
 	if o = c.Settle(col, o); o == Missing {
 		col.AppendZero()
-		if v != nil && v.Kind == value.Null && v.Hint != value.Absent {
-			c.Lose(NullToZero)
+		if v != nil {
+			c.NoteZero(col, v)
 		}
 	}
 	return o != Failed

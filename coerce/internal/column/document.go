@@ -79,6 +79,7 @@ func (d *document) object(dst []byte, v *value.Value, start int, top bool) ([]by
 		if !d.c.Spend(len(d.path)-start) || !d.goesOn(dst) {
 			return dst, false
 		}
+		d.c.noteName(m.Key)
 		m = scan.Guess(d.c.Arena, m)
 		var typed *typedPath
 		if start == 0 {

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"strings"
 
 	"sluice/coerce/internal/value"
 )
@@ -134,7 +135,7 @@ func (s *Scanner) Value(v *value.Value, at, depth int) int {
 	default:
 		return s.Number(v, at)
 	}
-	return s.Fail(at, "a value")
+	return s.nonFinite(v, at)
 }
 
 func (s *Scanner) members(v *value.Value, start, depth int, closer byte) int {
@@ -183,9 +184,6 @@ func (s *Scanner) Key(at int) (key string, next int) {
 		var name value.Value
 		if next = s.string(&name, at+1); next == Failed {
 			return "", Failed
-		}
-		if name.Hint == value.Mended {
-			return "", s.Fail(at, "a name of whole characters")
 		}
 		key = name.Text
 	}
@@ -243,15 +241,22 @@ func (s *Scanner) Number(v *value.Value, start int) int {
 	return at
 }
 
-// nonFinite reads the words that Python, Jackson and Gson write for such a float.
-func (s *Scanner) nonFinite(v *value.Value, at int) int {
-	for i, word := range [...]string{"NaN", "Infinity", "-Infinity"} {
-		if string(s.Text[at:at+len(word)]) == word {
-			v.Kind, v.Int = value.Float64, int64(math.Float64bits([...]float64{math.NaN(), math.Inf(1), math.Inf(-1)}[i]))
+// nonFinite reads the words that Python, Java, C and Go write for such a float.
+func (s *Scanner) nonFinite(v *value.Value, start int) int {
+	at, sign := start, 1
+	switch s.Text[at] {
+	case '-':
+		at, sign = at+1, -1
+	case '+':
+		at++
+	}
+	for i, word := range [...]string{"nan", "infinity", "inf"} {
+		if strings.EqualFold(value.View(s.Text[at:at+len(word)]), word) {
+			v.Kind, v.Int = value.Float64, int64(math.Float64bits([...]float64{math.NaN(), math.Inf(sign)}[min(i, 1)]))
 			return at + len(word)
 		}
 	}
-	return s.Fail(at, "a value")
+	return s.Fail(start, "a value")
 }
 
 func (s *Scanner) digits(start int) int {

@@ -2,7 +2,6 @@ package scan
 
 import (
 	"bytes"
-	"cmp"
 	stdjson "encoding/json"
 	"math/rand/v2"
 	"regexp"
@@ -44,7 +43,7 @@ func TestErrorsSayWhereAndWhat(t *testing.T) {
 		`{"a":`:         "the JSON ends after 5 bytes, where a value should follow",
 		`{'a':1}`:       `the JSON has "'a':1}" at byte 1, where a name in double quotes should be`,
 		`[1,]`:          `the JSON has "]" at byte 3, where a value should be`,
-		`[nan]`:         `the JSON has "nan]" at byte 1, where a value should be`,
+		`[nil]`:         `the JSON has "nil]" at byte 1, where a value should be`,
 		"[\"caf\xe9\"]": `the JSON has "\xe9\"]" at byte 5, where UTF-8 should be`,
 		`["\x"]`:        `the JSON has "\\x\"]" at byte 2, where an escape that JSON has should be`,
 	} {
@@ -103,7 +102,8 @@ func plain(v *value.Value) any {
 
 var (
 	wordOrString = regexp.MustCompile(`(?s)"(?:[^"\\]|\\.)*"|[-+.\w]+`)
-	cutEmoji     = regexp.MustCompile(`^(\x{f0}\x{9f}[\x{80}-\x{bf}]?|\x{e2}[\x{98}-\x{9e}]|\x{ef}\x{b8})`)
+	cutEmoji     = regexp.MustCompile(`^(\x{f0}\x{9f}[\x{80}-\x{bf}]?|\x{e2}[\x{98}-\x{9e}]|\x{ef}\x{b8}|\x{ed}\x{a0}[\x{bc}-\x{bf}])`)
+	nonFinite    = regexp.MustCompile(`(?i)^(?:[-+]?nan|(?:(-)|\+)?inf(?:inity)?)$`)
 )
 
 // strict spells in RFC 8259 what the scanner takes beyond that.
@@ -122,14 +122,12 @@ func strict(text []byte) (out []byte) {
 		if bytes.HasPrefix(text[at:], []byte("\xf0\"")) && at > 0 && (text[at-1] == ' ' || text[at-1] >= 0x80) {
 			size = 1
 		}
-		if size == 0 {
+		if size == 0 || (text[at] == 0xed && bytes.HasPrefix(text[at+size:], []byte{0xed})) {
 			return text
 		}
 		out, at = utf8.AppendRune(out, r), at+size
 	}
-	return wordOrString.ReplaceAllFunc(out, func(word []byte) []byte {
-		return []byte(cmp.Or(map[string]string{"NaN": "1e999", "Infinity": "1e999", "-Infinity": "-1e999"}[string(word)], string(word)))
-	})
+	return wordOrString.ReplaceAllFunc(out, func(word []byte) []byte { return nonFinite.ReplaceAll(word, []byte("${1}1e999")) })
 }
 
 // FuzzScanner holds the scanner to the standard library's verdict and values, and to
@@ -137,7 +135,7 @@ func strict(text []byte) (out []byte) {
 func FuzzScanner(f *testing.F) {
 	for _, seed := range []string{
 		`{"a":[1,-0,2.5e+3,true,false,null],"b":{"c":"d"}}`, ` [ ] `, `"\ud83c\udf3f \u00e9\n\/"`, `"\ud83c"`, `{"\udc00":1}`,
-		`[NaN,-Infinity,Infinity]`, `-NaN`, `Infinity1`, "[\"a \xf0\x9f\x8c\",\"\xe2\x9c...\",\" \xf0\"]",
+		`[NaN,-Infinity,Infinity]`, `[-nan,+Inf,-inf]`, `Infinity1`, "{\"\xed\xa0\xbd\":1}", "[\"a \xf0\x9f\x8c\",\"\xe2\x9c...\",\" \xf0\"]",
 		`123456789012345678901234567890`, `01`, `1.`, `-`, `1e`, `{"a" 1}`, `{"a":1,}`, "\"\t\"", "\"ñ木🌿\"", "\"\xed\xa0\x80\"", "1\x00",
 		`"` + strings.Repeat("x", 200) + `\\"`, strings.Repeat("[", 130) + strings.Repeat("]", 130), `['a',(1,NULL),{'k':'\x41'}]`,
 	} {
@@ -149,7 +147,7 @@ func FuzzScanner(f *testing.F) {
 		s.Load(text, bytes.Repeat([]byte(`"`), Room(len(text))))
 		v := new(value.Value)
 		at := s.Value(v, s.Space(0), 0)
-		if at == Failed && (s.limit != nil || s.wanted == "a name of whole characters") {
+		if at == Failed && s.limit != nil {
 			return
 		}
 		valid := at != Failed && s.Space(at) == s.End

@@ -50,6 +50,8 @@ func (s *Scanner) cutEmoji(at int) int {
 	switch text := s.Text[at:]; {
 	case text[0] == 0xf0 && text[1] == 0x9f && !utf8.RuneStart(text[2]):
 		return 3
+	case text[0] == 0xed && text[1] == 0xa0 && text[2]&0xfc == 0xbc && text[3] != 0xed: // The first surrogate, alone.
+		return 3
 	case text[0] == 0xf0 && text[1] == 0x9f, text[0] == 0xe2 && text[1] >= 0x98 && text[1] <= 0x9e, text[0] == 0xef && text[1] == 0xb8:
 		return 2
 	case text[0] == 0xf0 && text[1] == '"' && (s.Text[at-1] == ' ' || s.Text[at-1] >= utf8.RuneSelf):

@@ -37,7 +37,7 @@
 
 - id: floats-that-are-not-finite
   columns: n UInt8, f Float32, d Float64
-  messages: ['{"n":1,"f":"NaN","d":"-Infinity"}', '{"n":2,"f":3.4028235e38,"d":5e-324}', '{"f":1e39}', '{"d":1e309}', '{"d":nan}', '{"d":"0x1p3"}', '{"d":"1_0"}']
+  messages: ['{"n":1,"f":"NaN","d":"-Infinity"}', '{"n":2,"f":3.4028235e38,"d":5e-324}', '{"f":1e39}', '{"d":1e309}', '{"d":none}', '{"d":"0x1p3"}', '{"d":"1_0"}']
   expect: |
     1 | nan | -inf
     2 | 3.4028235e38 | 5e-324

@@ -205,6 +205,50 @@
     2 | a � | �... | {}
   losses: {s cut_character: 2, l cut_character: 2, j cut_character: 1}
 
+- id: names-and-surrogates-that-were-cut
+  columns: n UInt8, m Map(String, UInt8), j JSON, s String
+  messages:
+    - '{"n":1,"m":{"a\ud83c":1,"b":2},"j":{"k\ud83c":1},"other\ud83c":1}'
+    - !!binary eyJuIjoyLCJzIjoiYe2gvSJ9 # the first surrogate of a pair, as bytes
+    - !!binary eyJuIjozLCJzIjoi7aC97biAIn0= # both, which is another encoding
+  expect: |
+    1 | {'a�':1,'b':2} | {"k�":1} |
+    2 | {} | {} | a�
+  rejects: [malformed]
+  losses: {m cut_character: 1, j cut_character: 1, s cut_character: 1}
+
+- id: floats-as-c-and-go-print-them
+  columns: n UInt8, a Array(Float64)
+  messages: ['{"n":1,"a":[nan,-nan,inf,-inf,+Inf,-Inf,+Infinity,NAN]}', '{"a":[infinit]}', '{"a":[+1]}']
+  expect: |
+    1 | [nan,nan,inf,-inf,inf,-inf,inf,nan]
+  rejects: [malformed, malformed]
+
+- id: zero-dates-that-become-1970-are-counted
+  columns: n UInt8, d Date, o LowCardinality(Nullable(Date)), own Date DEFAULT '2000-01-01', a Array(DateTime), nulls Array(Nullable(Date))
+  messages: ['{"n":1,"d":"0000-00-00","o":"0000-00-00","own":"0000-00-00","a":["0000-00-00 00:00:00"],"nulls":["0000-00-00"]}']
+  select: n
+  expect_tsv: "1\n"
+  losses: {d null_as_zero: 1, a null_as_zero: 1}
+
+- id: json-in-a-string-behind-a-prefix-or-in-an-envelope
+  columns: n UInt8
+  env: {ENVELOPE: connect}
+  messages: ['{"schema":{"type":"string"},"payload":"{\"n\":1}"}', "\0\0\0\0\a\"{\\\"n\\\":2}\"", '{"schema":null,"payload":"{"}']
+  expect_tsv: "1\n2\n"
+  rejects: [malformed]
+
+- id: match-takes-spaces-beside-a-bar
+  columns: n UInt8
+  env: {MATCH: 'k = a | b c'}
+  messages: ['{"n":1,"k":"a"}', '{"n":2,"k":"b c"}', '{"n":3,"k":"b"}']
+  expect_tsv: "1\n2\n"
+
+- id: match-has-no-other-comparison
+  columns: n UInt8
+  env: {MATCH: 'a!=1,b>=2,c==3'}
+  refused: ['a!=1', 'b>=2', 'c==3']
+
 - id: json-that-was-encoded-twice
   columns: n UInt8, f Nullable(Float32), s String
   messages: ['"[{\"n\":1},{\"n\":2,\"f\":NaN,\"s\":-Infinity}]"', '["{\"n\":3}",{"n":4}]', '"{\"n\":5}\n{\"n\":6}"', '"{\"n\":"', '{"n":NaN}']

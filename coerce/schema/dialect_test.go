@@ -27,8 +27,9 @@ type registry struct {
 	asked   []schema.Ref
 }
 
-// By their full names the types are Apple, Zoo, Zoo.Bird and Zoo.TagsEntry.
-const zoo = `syntax = "proto3"; message Zoo { int32 v = 1; map<string, string> tags = 2; message Bird { int32 v = 1; } } message Apple { int32 v = 1; }`
+// By their full names the types are Apple, Zoo, Zoo.Bird, Zoo.TagsEntry and Zoo.Wolf.
+const zoo = `syntax = "proto3"; message Zoo { int32 v = 1; map<string, string> tags = 2; message Bird { int32 v = 1; }
+	message Wolf { string name = 2; Wolf cub = 3; bool wild = 4; } } message Apple { int32 v = 1; }`
 
 func (r *registry) Dialect() schema.Dialect { return r.dialect }
 
@@ -220,6 +221,7 @@ func FuzzDialects(f *testing.F) {
 	f.Add([]byte("\x00"+long(7)+"\x07\x0a\x05Apple\x02\x02\x08\x07"), []byte(nil), "Bird")
 	f.Add([]byte("\x08\x07"), []byte(long(7)), "Apple")
 	f.Add(prefixed(5, "\x04\x00\x02\x08\x07"), prefixed(1, "\x04\x00\x00"), "")
+	f.Add(prefixed(5, "\x04\x00\x02\x12\x01a\x1a\x02\x20\x01"), []byte(nil), "")
 	var tables []*formattest.Table
 	for _, kind := range []schema.Kind{schema.Confluent, schema.Glue, schema.Apicurio} {
 		for _, format := range []coerce.Format{

@@ -84,7 +84,7 @@ func TestGlue(t *testing.T) {
 	require.Contains(t, tb.Text(t, prefixed(1, "\x06")), "SLUICE_SCHEMA_REGISTRY_KIND=confluent")
 
 	tb = formattest.New(t, protobuf.NewRegistered(of(schema.Glue), protobuf.Options{}), options, "v", "_schema_name")
-	for index, want := range []string{"7|Apple", "7|Zoo", "7|Zoo.Bird", "name no message", "name no message"} {
+	for index, want := range []string{"7|Apple", "7|Zoo", "7|Zoo.Bird", "name no message", "is in Zoo.Wolf", "name no message"} {
 		require.Contains(t, tb.Text(t, gluedAndCompressed(fmt.Sprintf("%c\x08\x07", index))), want)
 	}
 

@@ -21,6 +21,7 @@ func (w *worker) decode(r *Record) error {
 	}
 	o := &w.plan.codec.options
 	w.writer.beginMessage()
+	w.recordKey.forget()
 	if w.plan.prepares {
 		if err := w.prepare(); err != nil || w.filtered {
 			return err
@@ -43,7 +44,6 @@ func (w *worker) decode(r *Record) error {
 // that Options.Match leaves out the failures of the later ones.
 func (w *worker) prepare() (err error) {
 	r, o := w.record, &w.plan.codec.options
-	w.recordKey.forget()
 	w.writer.arena.Reset()
 	if !w.meetsAll(onRecord, nil) {
 		return w.leaveOut()

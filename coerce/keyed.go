@@ -12,6 +12,8 @@ type Keyed struct {
 	// Holds has the columns whose value is the same in all changes of one key, deletes
 	// too, and for each the Fields that it holds.
 	Holds map[string][]string
+	// Unmarked says that Debezium's deletes are loaded, and no column tells them from rows.
+	Unmarked bool
 }
 
 // Keyed returns nil where a sample does not tell what a delete carries.
@@ -26,6 +28,7 @@ func (c *Codec) Keyed(columns []Column, sample []Record) (*Keyed, error) {
 		return nil, err
 	}
 	k := &Keyed{Holds: map[string][]string{}}
+	k.Unmarked = c.Debezium() && p.facts.below["_deleted"] == nil && p.facts.below["_op"] == nil && len(p.conditions[onEvent]) == 0
 	for _, f := range fields {
 		k.Fields = append(k.Fields, f.Name)
 	}

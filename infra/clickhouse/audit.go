@@ -9,7 +9,6 @@ import (
 
 	"sluice/handler"
 	"sluice/handler/audit"
-	"sluice/infra/clickhouse/internal/lex"
 	"sluice/offsets"
 )
 
@@ -63,9 +62,8 @@ func (sh *shape) overwrites() bool {
 	if !sh.replaces() {
 		return false
 	}
-	key := lex.Split(sh.root.sortingKey).Items()
 	for _, name := range []string{"_topic", "_partition", "_offset", "_row"} {
-		if sh.stores(name) && !slices.ContainsFunc(key, func(item lex.Tokens) bool { return len(item) == 1 && item[0].Text == name }) {
+		if sh.stores(name) && !slices.Contains(sh.root.sortedBy(), name) {
 			return true
 		}
 	}

@@ -98,15 +98,20 @@ func (sh *shape) feeding(expression string) (names []string, known bool) {
 	return names, true
 }
 
-// bareKey lists the columns that stand by themselves in the sorting key of a table that
-// replaces rows.
-func (sh *shape) bareKey() (names []string) {
-	for _, item := range lex.Split(sh.root.sortingKey).Items() {
-		if sh.root.replaces() && len(item) == 1 && sh.stores(item[0].Text) {
+// sortedBy lists the columns that stand by themselves in the sorting key. The server keeps
+// the parentheses of ORDER BY (id).
+func (t *table) sortedBy() (names []string) {
+	for _, item := range lex.Split(t.sortingKey).Items() {
+		if item = slices.DeleteFunc(slices.Clone(item), func(t lex.Token) bool { return t.Is("(") || t.Is(")") }); len(item) == 1 {
 			names = append(names, item[0].Text)
 		}
 	}
 	return names
+}
+
+// bareKey is those of them that messages fill, in a table that replaces rows.
+func (sh *shape) bareKey() []string {
+	return slices.DeleteFunc(sh.root.sortedBy(), func(name string) bool { return !sh.root.replaces() || !sh.stores(name) })
 }
 
 // assignRoles tells the codec how the table orders a key's rows.
@@ -238,9 +243,17 @@ func (r *keyReport) checkAgainst(keyed *coerce.Keyed, sh *shape, routing shard.R
 		}
 	}
 	for _, field := range keyed.Fields {
+		bare := slices.ContainsFunc(sh.bareKey(), func(name string) bool { return slices.Contains(keyed.Holds[name], field) })
 		if !held[field] {
 			r.refuse("keys", "the sorting key of %s lacks %s of the messages' key (%s), so a change of one row would replace another: add it", sh.root.name, field, fields)
+		} else if !bare {
+			r.add("keys", Warning, "", "the sorting key of %s has %s only inside an expression, so two rows for which that is the same replace each other: "+
+				"add the column itself", sh.root.name, field)
 		}
+	}
+	if keyed.Unmarked {
+		r.add("keys", Warning, "", "%s has no column for _deleted or _op, so a deleted row stays, with what its delete carries: "+
+			"add _deleted UInt8, and name it in the engine after the version", sh.root.name)
 	}
 	r.pass("keys", "%s is sorted by the messages' key (%s), so every change finds its row", sh.root.name, fields)
 }

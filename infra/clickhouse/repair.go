@@ -71,11 +71,8 @@ func (sh *shape) unfit(t *table) string {
 	}
 	if family == "ReplacingMergeTree" {
 		// A merge would otherwise drop the new row for an old one, which is then removed.
-		key, engine := lex.Split(t.sortingKey).Items(), t.clauses
-		keyed := func(name string) bool {
-			return slices.ContainsFunc(key, func(item lex.Tokens) bool { return len(item) == 1 && item[0].Text == name })
-		}
-		if !keyed("_partition") || !keyed("_offset") || engine.At(1).Is("(") && len(engine.Inside().Names()) > 0 {
+		key, engine := t.sortedBy(), t.clauses
+		if !slices.Contains(key, "_partition") || !slices.Contains(key, "_offset") || engine.At(1).Is("(") && len(engine.Inside().Names()) > 0 {
 			return "its engine, " + t.engine + ", may keep an old row in place of a new one"
 		}
 	}

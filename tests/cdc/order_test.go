@@ -125,6 +125,17 @@ func TestKeysUnderWhichAChangeWouldMissItsRowAreRefused(t *testing.T) {
 	}
 }
 
+func TestATableThatMayDifferFromItsSourceGetsWarnings(t *testing.T) {
+	t.Parallel()
+	m := newTopic(t, 1)
+	m.db.Exec(t, "CREATE TABLE items (id Int64, _version UInt256) ENGINE = ReplacingMergeTree(_version) ORDER BY intDiv(id, 10) SETTINGS non_replicated_deduplication_window = 1000")
+	m.emit(event{op: "c", id: 1, lsn: 10})
+	report := m.sluice(0, "doctor", "--json").Stdout
+	require.Contains(t, report, "only inside an expression")
+	require.Contains(t, report, "has no column for _deleted or _op")
+	require.NotContains(t, report, "every change finds its row")
+}
+
 // shards is a mirror whose table is on two servers.
 func shards(t *testing.T, other *testbed.ClickHouse, keys string) (first, second *mirror) {
 	first = newTopic(t, 1)
@@ -146,7 +157,7 @@ func TestSharding(t *testing.T) {
 	}
 	t.Run("a new pipeline keeps a key's versions together", func(t *testing.T) {
 		t.Parallel()
-		m, second := shards(t, other, "ORDER BY id")
+		m, second := shards(t, other, "ORDER BY (id)")
 		m.emit(append(changes("1", 10), changes("2", 20)...)...)
 		m.load()
 		require.ElementsMatch(t, []string{"0 2", "1 2"}, append(m.rows(), second.rows()...))

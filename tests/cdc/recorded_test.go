@@ -242,5 +242,5 @@ func TestOneDefinitionCopiesEveryTableOfADatabase(t *testing.T) {
 		both, _ := people.db.Try("SELECT name, body FROM people FINAL, items FINAL")
 		return both == "ash\telm\n"
 	})
-	require.Equal(t, []string{"id", "id"}, people.db.Strings(t, "SELECT sorting_key FROM system.tables WHERE database = currentDatabase() AND name IN ('people', 'items')"))
+	require.Equal(t, []string{"id", "id"}, people.db.Strings(t, "SELECT trimBoth(sorting_key, '()') FROM system.tables WHERE database = currentDatabase() AND name IN ('people', 'items')"))
 }

@@ -72,7 +72,7 @@ fuzz: ## Run each fuzz target for FUZZTIME.
 
 ##@ Checks that need more tools
 
-.PHONY: lint check-mirror check-chart check-scaling check-monitoring check-image check-dist check-kerberos check-docker
+.PHONY: lint check-cdc check-mirror check-chart check-scaling check-monitoring check-image check-dist check-kerberos check-docker
 lint: ## Lint all code. Needs golangci-lint, actionlint and shellcheck.
 	go vet -tags $(TAGS) ./...
 	GOLANGCI_LINT_CACHE='$(LINT_CACHE)' golangci-lint run
@@ -98,6 +98,9 @@ check-dist: ## Run the binaries that make dist and go install give. Needs helm.
 check-kerberos: kerberos ## Log in to a real broker through a real KDC. Needs MIT Kerberos's server too.
 	bin/sluice-kerberos version
 	$(GO_TEST) -tags dynamic,kerberos -ldflags '-r $(RDKAFKA_DIR)' -run Kerberos $(ARGS) ./tests/security
+
+check-cdc: ## Copy real databases through real Debezium, and compare. Needs Java, Maven, PostgreSQL, mysqld, mysql and mongod.
+	$(WITH_SERVERS) go test -count=1 -timeout 2h -v -tags cdc -run '^TestLive' ./tests/cdc $(ARGS)
 
 check-mirror: ## Move a pipeline to a copy that MirrorMaker 2 made. Needs Java and Maven.
 	$(GO_TEST) -tags mirror -run MirrorMaker $(ARGS) ./tests/cluster

@@ -124,6 +124,7 @@ func live(t *testing.T, d dialect, source *testbed.Source, schema string, s scri
 		before := m.topic.Committed(t, m.db.Name)
 		workers[0].Await(t, "progress", func() bool { return m.caughtUp() || !slices.Equal(before, m.topic.Committed(t, m.db.Name)) })
 	}
+	t.Logf("the topic ends at %v", m.topic.Ends(t))
 	m.requireCopy(want, d)
 	m.sluice(0, "doctor")
 }

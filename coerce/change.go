@@ -168,6 +168,25 @@ func markCounts(v *value.Value, hint value.Hint) {
 	}
 }
 
+// forgo leaves out a bad value that a delete can do without. Were the delete rejected,
+// its row would stay in the copy.
+func (w *worker) forgo(s *slot) bool {
+	if w.change.side != "before" || w.context.FirstRules || len(w.plan.recall.keys) == 0 || w.plan.columns[s.index].Role != NoRole {
+		return false
+	}
+	s.col.Truncate(w.block.Rows())
+	w.leave(s)
+	w.context.Lose(column.Replaced)
+	w.noteLosses(s.index)
+	return true
+}
+
+// missesNull says that it is a loss if a column cannot be NULL. A default is no stand-in
+// in a copy, and a delete has nulls for what it leaves out.
+func (w *worker) missesNull(s *slot) bool {
+	return w.change.side == "after" || (w.change.side == "" && !w.plan.columns[s.index].HasDefault)
+}
+
 // documentID makes the row of MongoDB's delete, whose key holds the id as JSON text.
 func (w *worker) documentID() (*value.Value, error) {
 	if err := w.needKey(); err != nil {
@@ -210,7 +229,9 @@ func (w *worker) handOver(event *value.Value) {
 	}
 	for m, row := key.First, w.rowType(); m != nil; m = m.Next {
 		if t := row.Member(m.Key); t != nil {
-			if t.Kind == declared.Bytes {
+			if unscaled := m.Get("value"); t.Kind == declared.Decimal && unscaled != nil {
+				w.fromBase64(unscaled)
+			} else if t.Kind == declared.Bytes || t.Kind == declared.Bits {
 				w.fromBase64(m)
 			}
 			t.Convert(m, &w.writer.arena)

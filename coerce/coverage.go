@@ -110,7 +110,7 @@ func (c *Coverage) Gaps() (g Gaps) {
 	slots := slices.Concat(c.unfilled, c.plan.bound)
 	for _, name := range slices.Sorted(slices.Values(c.strays)) {
 		gap := Gap{Name: name}
-		if at := nearest(name, len(slots), func(at int) string { return path(slots[at]) }); at >= 0 && !strings.HasPrefix(name, c.plan.slots[slots[at]].prefix) {
+		if at := nearest(name, len(slots), func(at int) string { return path(slots[at]) }); at >= 0 && !strings.HasPrefix(name+".", c.plan.slots[slots[at]].prefix) {
 			gap.Near = c.plan.columns[slots[at]].Name
 		}
 		g.Fields = append(g.Fields, gap)

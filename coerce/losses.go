@@ -21,7 +21,7 @@ type LossKind string
 const (
 	// CutDigits: a decimal, a float or a time has fewer digits than it came with.
 	CutDigits LossKind = "cut_digits"
-	// NullAsZero: a null is the type's zero, since there is no NULL and no DEFAULT.
+	// NullAsZero: a null is the type's zero, since there is no NULL. In a copy of a database, a DEFAULT counts too.
 	NullAsZero LossKind = "null_as_zero"
 	// CutCharacter: text has U+FFFD where it was cut inside a character.
 	CutCharacter LossKind = "cut_character"
@@ -33,7 +33,7 @@ func (k LossKind) Advice() string {
 	case CutDigits:
 		return "digits were cut, which a finer type would keep"
 	case NullAsZero:
-		return "null was stored as the type's zero, which Nullable would tell apart"
+		return "null was stored as a zero or a default, which Nullable would tell apart"
 	default:
 		return "text that was cut inside a character has U+FFFD there"
 	}

@@ -7,6 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"sluice/coerce/internal/debezium"
 	"sluice/coerce/internal/declared"
 	"sluice/coerce/internal/infer"
 )
@@ -39,7 +40,7 @@ func (w *worker) noteNews() {
 			continue
 		}
 		if f := w.news.field(m.Key); f != nil {
-			if f.shape.Add(m, &w.writer.arena); field != nil {
+			if f.shape.Add(m, &w.writer.arena, w.change.connector == debezium.MongoDB); field != nil {
 				f.shape.Declare(field)
 			}
 		}

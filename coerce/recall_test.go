@@ -196,6 +196,61 @@ func TestLargeValuesSurviveAnyOrderOfLoading(t *testing.T) {
 	require.Less(t, spoiled, runs/8)
 }
 
+func decodeChanges(t *testing.T, columns []coerce.Column, records ...coerce.Record) coerce.Result {
+	codec, err := coerce.NewCodec(jsonformat.Format{}, coerce.Options{Envelope: coerce.DebeziumEnvelope})
+	require.NoError(t, err)
+	builder, err := codec.NewBuilder(columns)
+	require.NoError(t, err)
+	require.NoError(t, builder.Add(records))
+	return builder.Result()
+}
+
+func TestADeleteNeedsOnlyItsKey(t *testing.T) {
+	columns := append(slices.Clone(copyColumns), coerce.Column{Name: "days", Type: "Array(Date32)", Rules: coerce.CurrentRules})
+	result := decodeChanges(t, columns,
+		coerce.Record{Offset: 0, Value: []byte(`{"op":"u","after":{"id":1,"days":["9999-12-31"]}}`)},
+		coerce.Record{Offset: 1, Value: []byte(`{"op":"d","before":{"id":1,"body":null,"days":["2031-02-03","9999-12-31"]}}`)},
+		coerce.Record{Offset: 2, Value: []byte(`{"op":"d","before":{"id":300}}`)},
+	)
+	require.Equal(t, 1, result.Block.Rows())
+	require.EqualValues(t, 1, result.Block.Origin(0).Offset)
+	require.Len(t, result.Rejects, 2)
+	require.Equal(t, map[string]int{"days": 1}, result.Changed)
+	require.Empty(t, result.Losses)
+}
+
+// The headers have no schema, and spell the key as the connector holds it.
+func TestALargeValueFollowsAKeyOfAnyScale(t *testing.T) {
+	const row = `"type":"struct","fields":[{"field":"id","type":"struct","name":"io.debezium.data.VariableScaleDecimal",` +
+		`"fields":[{"field":"scale","type":"int32"},{"field":"value","type":"bytes"}]}]`
+	const one, two = `"id":{"scale":0,"value":"AQ=="}`, `"id":{"scale":0,"value":"Ag=="}`
+	event := func(op, side, fields string, lsn int, headers ...coerce.Header) coerce.Record {
+		return coerce.Record{Headers: headers, Value: fmt.Appendf(nil, `{"schema":{"type":"struct","fields":[{"field":"before",%s},{"field":"after",%[1]s}]},`+
+			`"payload":{"op":%q,%q:{%s},"source":{"connector":"postgresql","lsn":%d},"ts_ms":%[5]d}}`, row, op, side, fields, lsn)}
+	}
+	result := decodeChanges(t, copyColumns,
+		event("c", "after", one+`,"body":"large"`, 10),
+		event("d", "before", one, 20, coerce.Header{Key: []byte("__debezium.newkey"), Value: []byte("{" + two + "}")}),
+		event("c", "after", two+`,"body":"__debezium_unavailable_value"`, 20, coerce.Header{Key: []byte("__debezium.oldkey"), Value: []byte("{" + one + "}")}),
+	).Recall().Complete()
+	require.Empty(t, result.Rejects)
+	table := copyTable{}
+	table.insert(t, result.Block, rand.New(rand.NewPCG(1, 1)))
+	require.Equal(t, "large", merged(table[2]).body)
+}
+
+func TestADocumentsTypesLeaveRoomForOtherValues(t *testing.T) {
+	codec, err := coerce.NewCodec(jsonformat.Format{}, coerce.Options{Envelope: coerce.DebeziumEnvelope})
+	require.NoError(t, err)
+	columns, err := codec.Propose([]coerce.Record{{Value: fmt.Appendf(nil, `{"op":"c","source":{"connector":"mongodb"},"after":%q}`,
+		`{"_id":"2031-02-03","tags":["2031-02-03"],"at":{"$date":"2031-02-03T00:00:00Z"},"price":{"$numberDecimal":"1.5"}}`)}})
+	require.NoError(t, err)
+	require.Equal(t, []coerce.Column{
+		{Name: "_id", Type: "String"}, {Name: "tags", Type: "Array(Nullable(String))"},
+		{Name: "at", Type: "Nullable(DateTime64(6))"}, {Name: "price", Type: "Nullable(Decimal(76, 38))"},
+	}, columns)
+}
+
 // Whatever an event says, its proposal can be filled, and its row completed or rejected.
 func FuzzChangeEvents(f *testing.F) {
 	f.Add(`{"op":"u","after":{"id":1,"body":"__debezium_unavailable_value","t":9223372036825200000},"source":{"connector":"postgresql","sequence":"[null,\"7\"]"},"ts_ns":1}`, `{"id":1}`)

@@ -93,7 +93,7 @@ func (w *worker) finish() error {
 			}
 			w.context.Lose(column.Replaced)
 		}
-		if !w.store(s, s.value) {
+		if !w.store(s, s.value) && !w.forgo(s) {
 			return w.badValue(i)
 		}
 	}
@@ -162,7 +162,7 @@ func (w *worker) settle(s *slot, v *value.Value, o column.Outcome) bool {
 	o = w.context.Settle(s.col, o)
 	if o == column.Missing {
 		w.leave(s)
-		if s.seen == w.serial && !w.plan.columns[s.index].HasDefault {
+		if s.seen == w.serial && w.missesNull(s) {
 			w.context.NoteZero(w.block.columns[s.index], v)
 		}
 	}

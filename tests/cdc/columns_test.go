@@ -146,7 +146,7 @@ var mongoColumns = []column{
 	{"medium", "", whole(32), "", "Nullable(Int64)", "?"},
 	{"big", "", wrapped("$numberLong", whole(64)), "", "Nullable(Int64)", "?"},
 	{"precise", "", wrapped("$numberDouble", floats), "", "Nullable(Float64)", "?"},
-	{"price", "", wrapped("$numberDecimal", decimal(10, 2)), "", "Nullable(Decimal(38, 2))", "toDecimalString(?, 2)"},
+	{"price", "", wrapped("$numberDecimal", decimal(10, 2)), "", "Nullable(Decimal(76, 38))", "toDecimalString(?, 2)"},
 	{"name", "", oneOf(`""`, `"ash"`, `"it's \"so\""`, `"blåbær 🌿"`), "", "Nullable(String)", "?"},
 	{"owner", "", wrapped("$oid", func(r *rand.Rand) string { return "abcdef" + digits(r, 18) }), "", "Nullable(String)", "?"},
 	{"seen", "", wrapped("$date", moment(1900, 2299, "2006-01-02T15:04:05.000Z")), "", "Nullable(DateTime64(6))", "concat(replaceOne(left(toString(toTimeZone(?, 'UTC')), 23), ' ', 'T'), 'Z')"},

@@ -26,9 +26,9 @@ func IsPlaceholder(v *value.Value) bool {
 	case v.Len() != len(placeholder) || v.Kind != value.Array:
 		return false
 	}
-	// An array of integers has the placeholder's bytes.
+	// An array of integers or dates has the placeholder's bytes.
 	for i, m := 0, v.First; m != nil; i, m = i+1, m.Next {
-		if m.Kind != value.Int || m.Int != int64(placeholder[i]) {
+		if (m.Kind != value.Int && m.Kind != value.Date) || m.Int != int64(placeholder[i]) {
 			return false
 		}
 	}

@@ -80,35 +80,36 @@ func Blank(v *value.Value) bool {
 	return true
 }
 
-// Add learns from a value.
-func (s *Shape) Add(v *value.Value, arena *value.Arena) {
+// Add learns from a value. Typed says that its source marks times and the like, so that
+// text is only text.
+func (s *Shape) Add(v *value.Value, arena *value.Arena, typed bool) {
 	if s.seen++; v.Hint != value.Unchanged {
-		s.add(v, arena, 0)
+		s.add(v, arena, typed, 0)
 	}
 }
 
-func (s *Shape) add(v *value.Value, arena *value.Arena, depth int) {
+func (s *Shape) add(v *value.Value, arena *value.Arena, typed bool, depth int) {
 	if v.Kind == value.Null || (v.Kind == value.Cell && v.Text == "") {
 		s.nulls = true
 		return
 	}
 	s.count++
 	if inner := arena.Extended(v); inner != nil {
-		v = inner
+		v, typed = inner, false
 	}
 	switch v = scan.Guess(arena, v); {
-	case depth >= mostDepth:
+	case depth >= mostDepth, typed && v.Kind == value.String:
 		s.kinds |= texts
 	case v.Kind == value.Array || v.Kind == value.Map:
 		s.kinds |= map[value.Kind]kinds{value.Array: arrays, value.Map: mappings}[v.Kind]
 		for m := v.First; m != nil; m = m.Next {
-			s.elements().add(m, arena, depth+1)
+			s.elements().add(m, arena, typed, depth+1)
 		}
 	case v.Kind == value.Object && v.Text == "" && v.Len() > 0:
 		// It did not come as JSON, so a schema fixes its members.
 		s.kinds |= records
 		for m := v.First; m != nil; m = m.Next {
-			s.field(m.Key).add(m, arena, depth+1)
+			s.field(m.Key).add(m, arena, typed, depth+1)
 		}
 	default:
 		s.kinds |= s.scalar(v)
@@ -296,6 +297,8 @@ func (s *Shape) scalarType(narrow bool) string {
 		return "Float32"
 	case s.only(integers | float32s | float64s):
 		return "Float64"
+	case s.only(integers|decimals) && !narrow && max(s.whole, s.scale) <= 38:
+		return "Decimal(76, 38)"
 	case s.only(integers|decimals) && digits <= 38:
 		return fmt.Sprintf("Decimal(38, %d)", s.scale)
 	case s.only(integers|decimals) && digits <= 76:

@@ -75,6 +75,37 @@
     5 |  | [95,95] | 0 | {}
   rejects: ['bad_value s: a large value that the update left alone', bad_value s, bad_value list, bad_value rest]
 
+- id: nor-is-that-of-an-array-of-dates
+  columns: n UInt8, days Array(Date32)
+  env: {ENVELOPE: debezium}
+  messages:
+    - >-
+      {"schema":{"type":"struct","fields":[{"field":"after","type":"struct","fields":[{"field":"days","type":"array","items":{"type":"int32","name":"io.debezium.time.Date"}}]}]},
+      "payload":{"op":"u","after":{"n":1,"days":[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,108,117,101]}}}
+    - '{"op":"c","after":{"n":2}}'
+  expect: |
+    2 | []
+  rejects: [bad_value days]
+
+- id: a-null-that-a-copy-cannot-hold-is-counted
+  columns: n UInt8, plain Int8, given Int8 DEFAULT 3, open Nullable(Int8) DEFAULT 3
+  env: {ENVELOPE: debezium}
+  messages: ['{"op":"u","after":{"n":1,"plain":null,"given":null,"open":null}}', '{"op":"d","before":{"n":2,"plain":null,"given":null,"open":null}}']
+  select: n, plain, given, ifNull(open, -1)
+  expect: |
+    1 | 0 | 3 | -1
+    2 | 0 | 3 | -1
+  losses: {plain null_as_zero: 1, given null_as_zero: 1}
+
+- id: a-source-column-with-one-of-sluices-names
+  columns: n UInt8, own UInt8, _version UInt64, _deleted UInt8
+  env: {ENVELOPE: debezium, COLUMN_PATHS: own=$._version}
+  messages: ['{"op":"c","after":{"n":1,"_version":7,"_deleted":true}}']
+  select: n, own, _deleted
+  expect: |
+    1 | 7 | 0
+  gaps: [field _deleted]
+
 - id: an-excluded-name-that-is-no-column
   columns: n UInt8, secret String
   env: {EXCLUDE_COLUMNS: 'secret,password'}

@@ -13,7 +13,9 @@ type Definitions struct {
 }
 
 // IsByColumn says that the setting has a value for each of some columns.
-func (s Setting) IsByColumn() bool { return s.typ == reflect.TypeFor[coerce.ByColumn]() }
+func (s Setting) IsByColumn() bool {
+	return s.typ == reflect.TypeFor[coerce.ByColumn]() || s.typ == reflect.TypeFor[coerce.BadValueMode]()
+}
 
 // ToList is what it takes to see all pipelines. With definitions, any of their targets meets it.
 func ToList() Needs { return Needs{"CLICKHOUSE_DSN"} }

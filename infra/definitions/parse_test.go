@@ -86,11 +86,13 @@ pipelines:
     <<: [*common]
     table: {topic}
     column_constants: {Region: 'eu,north', n: 010}
+    on_bad_value: {until: default}
 `)
 	require.Equal(t, map[string]string{
 		"BATCH_ROWS": "010", "TABLE": "no", "TOPICS": "1e3,0x1F", "START_GROUP": "1.10", "CLICKHOUSE_DSN": "{file: /dsn}",
 	}, spelled(set["2031-01-01"]))
 	require.Equal(t, "Region='eu,north',n=010", set["b"].Settings["COLUMN_CONSTANTS"].Text)
+	require.Equal(t, "until=default", set["b"].Settings["ON_BAD_VALUE"].Text)
 	require.Equal(t, "{topic}", set["b"].Settings["TABLE"].Text)
 	require.Equal(t, "😀", parse(t, `{"version":1,"pipelines":{"a":{"table":"\ud83d\ude00"}}}`)["a"].Settings["TABLE"].Text)
 }

@@ -3,10 +3,6 @@ package coerce
 import (
 	"bytes"
 	"errors"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"sluice/coerce/internal/column"
 	"sluice/coerce/internal/intern"
@@ -19,9 +15,7 @@ const keptRoom = 4 << 20
 
 // jsonRows implements sink.
 func (w *worker) jsonRows(text []byte) error {
-	if mayHaveBOM(text) {
-		text = withoutBOM(text)
-	}
+	text = scan.WithoutBOM(text)
 	size := scan.Room(len(text))
 	if cap(w.room) < size {
 		w.room = make([]byte, size+size/4)
@@ -41,15 +35,6 @@ func (w *worker) jsonRows(text []byte) error {
 	}
 	return nil
 }
-
-// withoutBOM returns UTF-8 for text that may start with a byte-order mark.
-func withoutBOM(text []byte) []byte {
-	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	return text
-}
-
-// mayHaveBOM spares nearly every message the copy that withoutBOM makes.
-func mayHaveBOM(text []byte) bool { return len(text) > 0 && text[0] >= utf8.RuneSelf }
 
 // quotedRows takes the rows of JSON that a producer has encoded a second time.
 func (w *worker) quotedRows(text string) error {

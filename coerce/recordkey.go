@@ -89,10 +89,7 @@ func (k *recordKey) decode(r *Record) error {
 			return err
 		}
 	}
-	text := value.View(r.Key)
-	if mayHaveBOM(r.Key) {
-		text = value.View(withoutBOM(r.Key))
-	}
+	text := value.View(scan.WithoutBOM(r.Key))
 	if startsContainer(strings.TrimPrefix(text, `"`)) {
 		k.tree = scan.Parse(&k.writer.arena, text)
 	}

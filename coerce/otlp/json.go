@@ -7,10 +7,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"sluice/coerce/internal/scan"
@@ -31,9 +28,7 @@ type transcoder struct {
 
 // transcode takes one request, or several in a row. Its result is good until the next call.
 func (t *transcoder) transcode(text []byte, request *message) []byte {
-	if text[0] >= utf8.RuneSelf {
-		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	}
+	text = scan.WithoutBOM(text)
 	size := scan.Room(len(text))
 	t.room, t.out, t.Arena = slices.Grow(t.room[:0], size), t.out[:0], &t.arena
 	t.Load(text, t.room[:size])

@@ -4,8 +4,20 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"sluice/coerce/internal/value"
 )
+
+// WithoutBOM returns UTF-8 for text that may start with a byte-order mark. Text that
+// starts in ASCII is not copied.
+func WithoutBOM(text []byte) []byte {
+	if len(text) > 0 && text[0] >= utf8.RuneSelf {
+		text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
+	return text
+}
 
 // string reads a string from the byte after its opening quote.
 func (s *Scanner) string(v *value.Value, start int) int {

@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"testing"
 
@@ -75,4 +76,23 @@ func TestAWholeLogMayReplayShort(t *testing.T) {
 	s.kafka.logs[0].records[1].removed = true
 	require.NoError(t, s.load())
 	require.Equal(t, []int64{0, 2}, s.offsetsInTable())
+}
+
+// closedGroup is a Kafka whose group never takes a worker in.
+type closedGroup struct{ *kafka }
+
+func (k closedGroup) Join(name string, _ []string) (handler.Consumer, error) {
+	return &member{group: k.group(name), proc: k.running.proc, rejoinAt: math.MaxInt64}, nil
+}
+
+func TestAWorkerThatNeverJoinsIsIdleOnlyIfAllIsRead(t *testing.T) {
+	s := newStory(t)
+	outside := func(ctx context.Context, p *handler.Pipeline) error {
+		p.Kafka = closedGroup{s.kafka}
+		return p.Run(ctx)
+	}
+	s.send(0, "gg")
+	require.ErrorContains(t, s.begin(outside)(), "has given it to no worker")
+	s.loadsAll()
+	require.NoError(t, s.begin(outside)())
 }

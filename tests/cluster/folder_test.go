@@ -47,9 +47,7 @@ func TestClustersThatShareAKeeper(t *testing.T) {
 		first := newReplicated(t, east)
 		second, dbs := first.beside(west), first.shards[0]
 		first.send(20)
-		release := testbed.SluiceCommand(t, first.settings.With(testbed.Settings{"CLICKHOUSE_DSN": dbs[0].DSN(), "IDLE_EXIT": "300ms"}), "run")
-		release.Path = testbed.ReleaseBinary(t)
-		require.Zero(t, testbed.StartProcess(t, release).Wait(t).Code)
+		runRelease(first, dbs[0])
 		made := folder(dbs[0])
 
 		first.send(20)
@@ -63,4 +61,18 @@ func TestClustersThatShareAKeeper(t *testing.T) {
 		require.Equal(t, []string{made, made}, []string{folder(dbs[0]), folder(dbs[1])})
 		require.NotContains(t, dbs[1].Value(t, "SHOW CREATE TABLE sluice_offsets"), "server_uuid")
 	})
+
+	t.Run("doctor names another cluster that the release let in", func(t *testing.T) {
+		r := newReplicated(t, east)
+		runRelease(r, r.shards[0][0])
+		runRelease(r, r.beside(west)[0])
+		require.Contains(t, r.sluice(0, nil, "doctor", "--fix"), "holds no shard of this table")
+	})
+}
+
+func runRelease(r *replicated, db *testbed.Database) {
+	r.t.Helper()
+	release := testbed.SluiceCommand(r.t, r.settings.With(testbed.Settings{"CLICKHOUSE_DSN": db.DSN(), "IDLE_EXIT": "300ms"}), "run")
+	release.Path = testbed.ReleaseBinary(r.t)
+	require.Zero(r.t, testbed.StartProcess(r.t, release).Wait(r.t).Code)
 }

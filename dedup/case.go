@@ -50,6 +50,9 @@ type Progress struct {
 	Heavy []string
 	// Vouched says that a person has called the batch wholly there.
 	Vouched bool
+	// LogsTake is the shorter of the last two readings of the logs. Slow logs would otherwise
+	// always be too old to use, while one freeze must not make old ones pass for fresh.
+	LogsTake time.Duration
 }
 
 // Tries is what a worker knows of all tries, by anybody, under one shard's token.

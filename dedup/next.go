@@ -166,7 +166,7 @@ func (c *Case) checkTokens(lacking []int) *Step {
 		}
 		logged := c.Logs[i]
 		switch {
-		case c.Tries[i] == Unknown && c.Now.Sub(logged.At) > b.Deadline:
+		case c.Tries[i] == Unknown && c.Now.Sub(logged.At) > b.Deadline+2*c.LogsTake:
 			return &Step{Action: ReadLogs, Shards: lacking}
 		case c.Gauges == nil:
 			return &Step{Action: ReadGauges}

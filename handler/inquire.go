@@ -28,6 +28,7 @@ func (s *settler) readLogs(ctx context.Context, w *work, shards []int) error {
 	if w.Logs == nil {
 		w.Logs = map[int]dedup.Logged{}
 	}
+	began := s.Runtime.Now()
 	for _, i := range shards {
 		at := s.register.Clock()
 		logged, err := s.witness().Logged(ctx, w.batch.Routing.Shards[i], &w.batch)
@@ -38,6 +39,8 @@ func (s *settler) readLogs(ctx context.Context, w *work, shards []int) error {
 		logged.At, w.Gauges = at, nil
 		w.Logs[i] = logged
 	}
+	took := s.since(began)
+	w.LogsTake, w.logsTook = min(w.logsTook, took), took
 	return nil
 }
 

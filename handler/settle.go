@@ -36,6 +36,8 @@ type work struct {
 	oldestMs int64
 	// replayed says that something other than a first, acknowledged try has happened.
 	replayed bool
+	// logsTook is the length of the last reading of the logs.
+	logsTook time.Duration
 	// blocks is the most that one shard has taken.
 	blocks int
 	// skipped says that the batch is another lane's, and beyond this worker.
@@ -60,8 +62,12 @@ func (s *settler) settle(ctx context.Context, w *work) error {
 	began, away, waitingFor := s.Runtime.Now(), s.wait.Begin(), ""
 	s.known[w.batch.ID] = w
 	defer w.forgetRows()
-	for {
+	for warnedAt := began; ; {
 		step := dedup.Next(s.follow(w))
+		if s.since(warnedAt) > max(time.Minute, 2*w.batch.Deadline) {
+			warnedAt = s.Runtime.Now()
+			s.Log.Warn("a batch is slow to settle. If ClickHouse is overloaded, raise SLUICE_INSERT_DEADLINE", "batch", w.batch.String(), "step", string(step.Action))
+		}
 		switch step.Action {
 		case dedup.Leave, dedup.Shun:
 			w.Open, w.skipped = nil, step.Action == dedup.Shun

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -8,7 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"sluice/dedup"
 	"sluice/handler"
+	"sluice/offsets"
 )
 
 // newReplicatedStory has one shard of so many replicas.
@@ -109,5 +112,24 @@ func TestACommitThatOutlastsTheDeadlineIsWaitedFor(t *testing.T) {
 	require.NoError(t, wait())
 	require.Greater(t, s.now, deadline)
 	require.Zero(t, s.duplicates(), "its receipt settles it")
+	s.loadsAll()
+}
+
+// slowLogs is a server whose logs take longer to read than an insert may.
+type slowLogs struct {
+	*clickhouse
+	takes time.Duration
+}
+
+func (s slowLogs) Logged(ctx context.Context, shard string, b *offsets.Batch) (dedup.Logged, error) {
+	s.sleep(s.takes)
+	return s.clickhouse.Logged(ctx, shard, b)
+}
+
+func TestLogsThatTakeLongerThanTheDeadlineAreNotReadForEver(t *testing.T) {
+	s := newStory(t)
+	s.send(0, "ggg")
+	s.dieAtInsert(false)
+	s.target = func(handler.Target) handler.Target { return slowLogs{s.clickhouse, 2 * s.options.InsertDeadline} }
 	s.loadsAll()
 }

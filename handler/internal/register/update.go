@@ -88,7 +88,8 @@ func (r *Register) Update(ctx context.Context, change Change) error {
 type swapper struct {
 	*Register
 	outage *outage.Outage
-	losses int
+	// futile counts the latest of the losses, in which no other swap passed either.
+	losses, futile int
 	// took is how long the last try did.
 	took time.Duration
 	// spent counts the first seqs whose tokens the server still remembers from a
@@ -116,6 +117,12 @@ func (w *swapper) try(ctx context.Context, from Snapshot, next *offsets.State) (
 	if failure == nil {
 		w.took = w.Runtime.Now().Sub(began)
 		w.Conflict()
+		if w.futile++; back.WriteID != from.WriteID {
+			w.futile = 0
+		} else if w.futile%8 == 0 {
+			w.Log.Warn("writes of the state come to nothing, though no other takes their place. If ClickHouse is overloaded, raise SLUICE_INSERT_DEADLINE",
+				"seq", next.Seq, "took", back.Now.Sub(from.Now).String())
+		}
 		if back.Seq == 0 && back.Now.Sub(from.Now) < w.Deadline {
 			w.spent++
 		}

@@ -70,10 +70,11 @@ func (b *Builder) Reset() {
 	// Each column keeps room for its own largest batch. When now one column is large
 	// and now another, or a huge message was rolled back, that is more than any needs.
 	const slack = 4 << 20
-	if b.peak = max(b.peak, used); held > b.peak+b.peak/2+slack {
+	if b.main.outsized || held > max(b.peak, used)*3/2+slack {
 		b.main, b.helpers = newWorker(b.main.plan), nil
 		return
 	}
+	b.peak = max(b.peak, used)
 	b.main.reset()
 }
 

@@ -13,6 +13,8 @@ const (
 	// The limits of a key that is decoded, and of a message on a helper.
 	smallBytes  = 4 << 20
 	smallValues = 1 << 16
+	// outsizedBytes of columns from one message are not kept room for.
+	outsizedBytes = 24 << 20
 )
 
 // LostHeaders stands in a Record for headers that were too many to be read. Such a

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 
 	"sluice/coerce/internal/scan"
@@ -125,7 +126,11 @@ func (w *worker) take(records []Record, bound Bound) (taken int, err error) {
 			if taken+1 < len(records) {
 				scan.Prefetch(records[taken+1].Value)
 			}
-			if err := w.message(&records[taken]); err != nil {
+			err := w.message(&records[taken])
+			if w.context.Spent > outsizedBytes {
+				w.afterOutsized()
+			}
+			if err != nil {
 				if errors.Is(err, errNoRoom) {
 					return taken, nil
 				}
@@ -138,6 +143,17 @@ func (w *worker) take(records []Record, bound Bound) (taken int, err error) {
 		}
 	}
 	return taken, nil
+}
+
+// afterOutsized gives back what reading a huge message took. Left to itself, the collector
+// would first let the heap grow by a share of that.
+func (w *worker) afterOutsized() {
+	if _, held := w.block.size(); held <= w.held+outsizedBytes {
+		return // It was refused before it took that.
+	}
+	w.outsized = true
+	w.trim()
+	debug.FreeOSMemory()
 }
 
 // compact moves the rows to new columns, if those have grown while much of their

@@ -88,6 +88,15 @@ func TestTakeKeepsToItsBoundOnAnyNumberOfCores(t *testing.T) {
 	}
 }
 
+func TestNoRoomIsKeptForAHugeMessage(t *testing.T) {
+	builder := newTestBuilder(t, Options{}, columnsOf("a Array(FixedString(1000000))"))
+	require.NoError(t, builder.Add(recordsOf(`{"a":[0`+strings.Repeat(",0", 29)+`]}`)))
+	require.Equal(t, 1, builder.Rows())
+	builder.Reset()
+	_, held := builder.main.block.size()
+	require.Less(t, held, 1<<20)
+}
+
 func TestRejectedMessagesLeaveNoMemoryBehind(t *testing.T) {
 	var columns []Column
 	messages := []string{`{"n":1,"l":"kept"}`}

@@ -31,6 +31,8 @@ type worker struct {
 	// last emptied or compacted.
 	helps bool
 	held  int
+	// outsized says that one message of the batch has taken over outsizedBytes of columns.
+	outsized bool
 
 	rejects     []Reject
 	rejectBytes int

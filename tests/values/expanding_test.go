@@ -91,6 +91,9 @@ func expanders(t testing.TB) []expander {
 		{"json compressed", testbed.Settings{"DECOMPRESS": "zstd"}, nil, 400_000, func(parts int) []byte {
 			return encoder.EncodeAll(spelled(`{"n":1}`, `{"n":1,"v":[{},{},{},{},{},{},{},{},{},{}]}`, "", "")(parts), nil)
 		}},
+		{"json padded", testbed.Settings{"DECOMPRESS": "zstd"}, nil, 490_000, func(parts int) []byte {
+			return encoder.EncodeAll(spelled(`{"n":1,"pad":"`+strings.Repeat("x", 28*parts)+`","v":[`, `[""]`, ",", "]}")(parts), nil)
+		}},
 		{"csv cell", testbed.Settings{"FORMAT": "csv"}, nil, 1_000_000, spelled("n,v\n1,\"[", "NULL", ",", `]"`)},
 		{"tsv lines", testbed.Settings{"FORMAT": "tsv", "CSV_HEADER": "true"}, nil, 1_000_000, spelled("n\t"+long+"\n1\t1\n", "1\t1\n", "", "")},
 		{"raw", testbed.Settings{"FORMAT": "raw", "COLUMN_CONSTANTS": "n=1"}, nil, 1_000_000, spelled("[", "null", ",", "]")},
@@ -140,7 +143,7 @@ func containers() []container {
 	of := func(name, typ string) container { return container{name, nil, []string{"v " + typ}} }
 	return []container{
 		of("array", "Array("+wide+")"),
-		of("arrays", "Array(Array(FixedString(5000)))"),
+		of("arrays", "Array(Array(FixedString(128)))"),
 		of("map", "Map(String, "+wide+")"),
 		of("nested", "Nested("+joined(300, "f# Nullable(UUID)", ", ")+")"),
 		of("variant", "Variant(Array("+wide+"), String)"),

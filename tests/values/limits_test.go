@@ -228,7 +228,7 @@ func BenchmarkWorkerPeak(b *testing.B) {
 	for _, pair := range [][2]string{
 		{"json long key", "json"}, {"json nulls", "array"}, {"json lines", "sparse"}, {"json empty objects", "flattened"},
 		{"avro nulls", "array"}, {"avro long names", "string"}, {"avro long decimals", "strings"}, {"json compressed", "array"},
-		{"json exploded", "array"}, {"avro long decimals", "string"}, {"json nulls", "arrays"}, {"avro long labels", "strings"},
+		{"json exploded", "array"}, {"avro long decimals", "string"}, {"json padded", "arrays"}, {"avro long labels", "strings"},
 		{"avro container", "sparse"}, {"otlp protobuf", "unmatched"}, {"protobuf absent fields", "json"}, {"tsv lines", "unmatched"},
 	} {
 		e, c := named(b, pair[0], pair[1])

@@ -2,6 +2,7 @@ package column
 
 import (
 	"encoding/binary"
+	"runtime/debug"
 	"slices"
 )
 
@@ -18,10 +19,31 @@ func (f *fixed) buffer() *fixed { return f }
 func (f *fixed) put(word uint64) {
 	at := len(f.data)
 	if cap(f.data)-at < 8 {
-		f.data = slices.Grow(f.data, 8)
+		f.reserve(8)
 	}
 	binary.LittleEndian.PutUint64(f.data[at:at+8], word)
 	f.data = f.data[:at+f.width]
+}
+
+// reserve makes room for n bytes. A large buffer doubles, up to a little over what one
+// message may take: growing by quarters would leave four times its size behind, in
+// pieces that are too small to be used again.
+func (f *fixed) reserve(n int) {
+	const least, most = 9 << 19, 72 << 20
+	need := len(f.data) + n
+	if need <= cap(f.data) || need <= least || need > most {
+		f.data = slices.Grow(f.data, n)
+		return
+	}
+	size := least
+	for size < need {
+		size *= 2
+	}
+	if size == most {
+		// This is a worker's peak, to which the earlier buffers must not add.
+		debug.FreeOSMemory()
+	}
+	f.data = append(make([]byte, 0, size), f.data...)
 }
 
 // word is the inverse of put, and extends no sign.
@@ -41,7 +63,8 @@ func (f *fixed) AppendZero() {
 
 func (f *fixed) pad(n int) {
 	at := len(f.data)
-	f.data = slices.Grow(f.data, n)[:at+n]
+	f.reserve(n)
+	f.data = f.data[:at+n]
 	clear(f.data[at:])
 }
 

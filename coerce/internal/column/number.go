@@ -125,6 +125,7 @@ func (e *exact) putWide(size wide, negative bool) {
 		e.put(size[0])
 		return
 	}
+	e.reserve(e.width)
 	for _, word := range size[:e.width/8] {
 		e.data = binary.LittleEndian.AppendUint64(e.data, word)
 	}

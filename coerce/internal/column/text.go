@@ -17,6 +17,7 @@ func (f *fixedString) Append(v *value.Value, c *Context) Outcome {
 	if !ok {
 		return c.refuseText(v, f.typ)
 	}
+	f.reserve(f.width)
 	if len(text) > f.width {
 		f.data = append(f.data, text[:f.width]...)
 		return c.clamped(v, f.typ)

@@ -116,3 +116,30 @@ func TestRedriveIsKilled(t *testing.T) {
 		})
 	}
 }
+
+func TestAMessageThatIsRejectedAgainAfterAResetHasAnOpenLetter(t *testing.T) {
+	r := newRig(t, evidenceSchema()...)
+	r.send(5)
+	r.sendBad(2)
+	r.load()
+	r.sluice(0, "redrive", "--on-bad-value", "default")
+	require.Len(t, r.ids("events"), 7)
+	r.db.Exec(t, "TRUNCATE TABLE events")
+	r.sluice(0, "reset", "--to", "earliest", "--yes")
+	r.load()
+}
+
+func TestAResetReloadsWhatAnUnfinishedRedriveHolds(t *testing.T) {
+	r := newRig(t, evidenceSchema()...)
+	r.send(6)
+	ids := r.sendBad(12)
+	r.load()
+	r.widen(ids)
+	// It has claimed the offsets, and planned nothing.
+	r.killAt(testbed.Trap{Pattern: swapQuery, At: testbed.BeforeReply}, "redrive")
+	r.db.Exec(t, "TRUNCATE TABLE events")
+	r.sluice(0, "reset", "--to", "earliest", "--yes")
+	r.load()
+	r.sluice(0, "redrive")
+	r.verify()
+}

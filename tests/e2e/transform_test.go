@@ -74,6 +74,26 @@ func TestAMessageThatMakesTheServerThrowIsSetAsideAlone(t *testing.T) {
 	}
 }
 
+func TestManyRefusedRowsAreFoundInFewQueries(t *testing.T) {
+	r := newRig(t, evidenceSchema()[0], "ALTER TABLE events ADD CONSTRAINT positive CHECK n > 0")
+	var records []*testbed.Record
+	for range 100 {
+		records = append(records, r.wanted(19)...)
+		_, value := r.event(0)
+		records, r.bad = append(records, r.topic.Records(value)...), append(r.bad, value)
+	}
+	r.topic.Produce(t, records...)
+	r.set("BATCH_ROWS", "2000", "BATCH_INTERVAL", "1m")
+	output := r.sluice(0, "run")
+	r.verify()
+	r.db.Exec(t, "SYSTEM FLUSH LOGS query_log")
+	queries := r.db.Int(t, "SELECT count() FROM system.query_log WHERE type != 'QueryStart' AND current_database = currentDatabase() AND interface = 1")
+	t.Logf("%d queries, from the worker's start to its exit", queries)
+	require.Greater(t, queries, int64(5))
+	require.Less(t, queries, int64(150))
+	require.Contains(t, output, "searched for the cause")
+}
+
 func TestViewsFanOutFromANullTable(t *testing.T) {
 	r := newRig(t, slices.Concat([]string{
 		"CREATE TABLE events (id Int64, n UInt8) ENGINE = Null",

@@ -130,6 +130,23 @@ func TestARegistryThatIsDownIsWaitedFor(t *testing.T) {
 	require.Empty(t, p.deadLetters(t))
 }
 
+func TestARegistrysFailureLosesNoOtherPartitionOfThePoll(t *testing.T) {
+	t.Parallel()
+	r := newRegistry(t)
+	topic := testbed.SharedKafka(t).Topic(t, 6)
+	p := newPipeline(t, "id UInt64", testbed.Settings{"FORMAT": "avro", "SCHEMA_REGISTRY_URL": r.url, "TOPICS": topic.Name})
+	serializer, records := avroSerializer(t, r, serde.ValueSerde, false), make([]*testbed.Record, 3000)
+	for id := range records {
+		records[id] = serialize(t, serializer, &event{ID: int64(id)})
+		records[id].Partition = int32(id % 6)
+	}
+	topic.Produce(t, records...)
+	r.failures.Store(2)
+	p.run(t)
+	require.Greater(t, r.requests.Load(), int32(2))
+	testbed.RequireSame(t, "events", testbed.Sequence(0, 3000), p.db.Ints(t, "SELECT id FROM events"))
+}
+
 func TestAvroTimesAsNumbers(t *testing.T) {
 	t.Parallel()
 	r := newRegistry(t)

@@ -69,6 +69,8 @@ type registry struct {
 	// status, unless it is 0, is the answer to every request.
 	status   atomic.Int32
 	requests atomic.Int32
+	// failures is how many of the first requests get a 503.
+	failures atomic.Int32
 }
 
 func newRegistry(t *testing.T) *registry {
@@ -97,7 +99,10 @@ func newRegistry(t *testing.T) *registry {
 
 func (r *registry) handle(notFound int, find func(*http.Request) (schemaregistry.SchemaInfo, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
-		r.requests.Add(1)
+		if r.requests.Add(1) <= r.failures.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
 		if status := r.status.Load(); status != 0 {
 			w.WriteHeader(int(status))
 			return

@@ -300,6 +300,20 @@ func TestABatchThatIsTooHeavyGetsMoreTime(t *testing.T) {
 	s.loadsAll()
 }
 
+func TestABrokenConnectionDoesNotStartTheCountOfHeavyTriesAnew(t *testing.T) {
+	s := newStory(t)
+	s.send(0, "ggg")
+	tries := 0
+	s.aroundInserts(func(func() (handler.Ack, error)) (handler.Ack, error) {
+		if tries++; tries%2 == 0 {
+			return handler.Ack{}, &handler.AwayError{Service: "clickhouse", Err: errors.New("connection reset")}
+		}
+		require.Less(t, tries, 50)
+		return handler.Ack{}, &handler.RefusedError{Heavy: true, Err: errors.New("no")}
+	})
+	s.halts(offsets.HaltTooHeavy, "sluice resolve --deadline")
+}
+
 func TestAViewThatThrowsHaltsUntilItIsMended(t *testing.T) {
 	s := newStory(t)
 	s.send(0, "ggg")

@@ -186,6 +186,8 @@ type Step struct {
 	Kind offsets.HaltKind
 	// Reason says, as a clause, what is waited for or doubted. For a Halt it follows the batch's name.
 	Reason string
+	// Predated says that a Halt's token is older than the attempt's gauges, which the state must remember.
+	Predated bool
 	// Risky says that ON_DOUBT took the place of a person.
 	Risky bool
 }

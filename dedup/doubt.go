@@ -22,6 +22,7 @@ func TokenDoubt(then, now offsets.Gauge, logged Logged, deadline time.Duration) 
 	if then.Release != now.Release {
 		return fmt.Sprintf("ClickHouse went from release %s to %s, which may hash tokens differently", then.Release, now.Release)
 	}
+	idle := map[string]bool{}
 	for _, u := range uses(then, now) {
 		switch age, taken := now.Now.Sub(then.Now), max(u.taken, logged.Taken[u.table]); {
 		case u.replaced:
@@ -30,17 +31,20 @@ func TokenDoubt(then, now offsets.Gauge, logged Logged, deadline time.Duration) 
 			return fmt.Sprintf("table %s has taken %d blocks since, and remembers only %d", u.table, taken, u.blocks)
 		case u.lifetime > 0 && taken > 0 && age+deadline >= u.lifetime:
 			return fmt.Sprintf("%s have passed, and table %s remembers a token for %s", age.Round(time.Second), u.table, u.lifetime)
+		default:
+			idle[u.table] = taken == 0
 		}
 	}
 	if logged.Vanished != "" {
 		return fmt.Sprintf("a part that it made in table %s is gone, and its token may have gone with it", logged.Vanished)
 	}
-	return cmp.Or(redefined(then.Definitions, now.Definitions), logged.Doubt)
+	return cmp.Or(redefined(then.Definitions, now.Definitions, idle), logged.Doubt)
 }
 
-// redefined names what differs between two sets of definitions. An added column is
-// the one thing that may: a replay sends the columns that the attempt recorded.
-func redefined(then, now []offsets.Definition) string {
+// redefined names what differs between two sets of definitions. Two things may. One is
+// an added column: a replay sends the columns that the attempt recorded. The other is a
+// view that feeds only idle tables, as when it threw and was mended: nothing can repeat there.
+func redefined(then, now []offsets.Definition, idle map[string]bool) string {
 	if len(then) == 0 {
 		return ""
 	}
@@ -48,6 +52,9 @@ func redefined(then, now []offsets.Definition) string {
 		i := slices.IndexFunc(then, func(old offsets.Definition) bool { return old.Table == d.Table })
 		if i < 0 {
 			return fmt.Sprintf("inserts now also reach %s", d.Table)
+		}
+		if len(d.Feeds) > 0 && !slices.ContainsFunc(d.Feeds, func(table string) bool { return !idle[table] }) {
+			continue
 		}
 		old := then[i]
 		sameServer := old.Server == d.Server

@@ -95,7 +95,9 @@ func (c *Case) receipt(i int, expected *offsets.Expected, risk *string) (*Receip
 	case committed:
 	case !restarted:
 		// Only a state that was restored sends a token for the first time twice.
-		return nil, c.inDoubt("the server already held its token, from a try that the state does not know of")
+		step := c.inDoubt("the server already held its token, from a try that the state does not know of")
+		step.Predated = true
+		return nil, step
 	case c.late(logged):
 		return nil, waitForLogs()
 	case c.TrustsRestarts && c.noEvidence() != "" && !c.Idempotent:

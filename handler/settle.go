@@ -151,6 +151,11 @@ func (s *settler) carryOut(ctx context.Context, w *work, step dedup.Step) (err e
 		if step.Kind == offsets.HaltDoubt {
 			s.Observer.Doubt()
 		}
+		if step.Predated {
+			if err := s.register.Update(ctx, func(state *offsets.State) error { return state.Predate(&w.batch) }); err != nil {
+				return err
+			}
+		}
 		return s.halt(ctx, w, &offsets.Halt{Kind: step.Kind, Keys: w.batch.Keys(), Message: w.batch.String() + " " + step.Reason})
 	}
 }

@@ -82,6 +82,23 @@ func (s *State) Announce(seen *Batch, e *Expected) error {
 	return nil
 }
 
+// Predate notes that the attempt's tokens were sent before its gauges were read. The
+// server may have restarted in between, so no later try can vouch that it has not.
+func (s *State) Predate(seen *Batch) error {
+	b, err := s.Still(seen)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(b.Attempt.Gauges, func(g Gauge) bool { return !g.Booted.IsZero() }) {
+		return ErrUnchanged
+	}
+	b.Attempt.Gauges = slices.Clone(b.Attempt.Gauges)
+	for i := range b.Attempt.Gauges {
+		b.Attempt.Gauges[i].Booted = time.Time{}
+	}
+	return nil
+}
+
 // FinishOwned is Finish, but only for the batch's owner. Another worker's try may
 // be under way, and could land after the window has lost its token.
 func (s *State) FinishOwned(e Entry) bool {

@@ -167,6 +167,8 @@ type Definition struct {
 	Server   string `json:"server"`
 	UUID     string `json:"uuid"`
 	Modified int64  `json:"modified"`
+	// Feeds names, for a view, each table below it that keeps tokens. It is not stored.
+	Feeds []string `json:"-"`
 }
 
 // ColumnHashSize is the length of one column's hash in a Definition.

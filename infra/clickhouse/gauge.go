@@ -27,7 +27,25 @@ func (sh *shape) defined() []offsets.Definition {
 			_, tail, _ = tail.Cut(")")
 		}
 		d.Text = hash(append(texts, tail.String())...)
+		if t.isView() {
+			d.Feeds = feeds(t, map[*table]bool{})
+		}
 		definitions[i] = d
 	}
 	return definitions
+}
+
+// feeds names the tables that keep tokens, from this one downwards.
+func feeds(t *table, seen map[*table]bool) (names []string) {
+	if t == nil || seen[t] {
+		return nil
+	}
+	seen[t] = true
+	if t.keepsTokens() {
+		names = append(names, t.name.String())
+	}
+	for _, next := range append([]*table{t.into}, t.readers...) {
+		names = append(names, feeds(next, seen)...)
+	}
+	return names
 }

@@ -231,10 +231,18 @@ func TestABatchIsTooSlowForItsDeadline(t *testing.T) {
 }
 
 func TestAViewThrowsUntilItIsMended(t *testing.T) {
-	r := newRig(t, slices.Concat(evidenceSchema(), copyView("id + throwIf(id = 5, 'five is unlucky')"))...)
+	r := newRig(t, slices.Concat(evidenceSchema(), copyView("id + throwIf(id IN (5, 14), 'it is unlucky')"))...)
 	r.send(9)
-	r.requireHalt(offsets.HaltRefused, "five is unlucky")
-	r.db.Exec(t, "ALTER TABLE to_copies MODIFY QUERY SELECT id FROM events")
+	r.requireHalt(offsets.HaltRefused, "it is unlucky")
+	r.db.Exec(t, "ALTER TABLE to_copies MODIFY QUERY SELECT id + throwIf(id = 14, 'it is unlucky') AS id FROM events")
+	r.load()
+
+	// Once the view's target has taken a block, that may be the batch's.
+	r.send(9)
+	r.requireHalt(offsets.HaltRefused, "it is unlucky")
+	r.db.Exec(t, "INSERT INTO copies VALUES (-1)", "ALTER TABLE to_copies MODIFY QUERY SELECT id FROM events")
+	r.requireHalt(offsets.HaltDoubt, "to_copies")
+	r.resolve("--token")
 	r.load()
 }
 

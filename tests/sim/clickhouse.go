@@ -113,8 +113,13 @@ func (c *clickhouse) gauge(s *server, n *node) offsets.Gauge {
 		Release: "26." + strconv.Itoa(s.release), Key: 1 + c.sortingKey,
 	}
 	columns := 1 + c.extraColumns
-	for _, t := range s.tables {
-		g.Windows, g.Definitions = append(g.Windows, c.measure(t, n)), append(g.Definitions, c.define(t, n, columns))
+	for i, t := range s.tables {
+		d := c.define(t, n, columns)
+		if i > 0 {
+			// One definition stands for a view and its target.
+			d.Feeds = []string{t.name}
+		}
+		g.Windows, g.Definitions = append(g.Windows, c.measure(t, n)), append(g.Definitions, d)
 		columns = 1
 	}
 	return g

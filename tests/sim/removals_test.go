@@ -95,7 +95,9 @@ func receiptRemovals() []removal {
 			site: "{{plain := slices.IndexFunc}}", change: first("if c.Batch.Attempt.Send == offsets.SendMissing {\nreturn &receipts[0], nil\n}"),
 			focus: "evidence,single,token without rows"},
 		{safeguard: "a duplicate at a first try is doubted", file: "dedup/receipt.go",
-			site: "{{return nil, c.inDoubt(\"the server already held}}", change: first("break"), focus: "bare,single,token without rows,backup and restore"},
+			site: "{{step := c.inDoubt(\"the server already held}}", change: first("break"), focus: "bare,single,token without rows,backup and restore"},
+		{safeguard: "that doubt outlasts its worker", file: "dedup/receipt.go",
+			site: "step.Predated = {{true}}", change: "!OFF", focus: "bare,single,no logs,token without rows,backup and restore"},
 	}
 }
 
@@ -119,6 +121,8 @@ func tokenRemovals() []removal {
 			site: "{{return fmt.Sprintf(\"inserts now also}}", change: first("continue"), focus: "no logs,crash,added view"},
 		{safeguard: "a changed view is doubted", file: doubt,
 			site: "{{if old.Text != d.Text}}", change: first("if old.Text != d.Text {\ncontinue\n}"), focus: "view,no logs,crash,changed view"},
+		{safeguard: "a view may change only while its target is idle", file: doubt,
+			site: "= {{taken == 0}}", change: always, focus: "view,no logs,crash,changed view"},
 		{safeguard: "a change that was undone is doubted", file: doubt,
 			site: "{{touched && !widened}}", change: never, focus: "bare,single,no logs,crash,window reset"},
 		{safeguard: "no gauge is read in the second of a change", file: doubt,

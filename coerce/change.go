@@ -67,10 +67,10 @@ func (p *plan) orderingOf() ordering {
 	return order
 }
 
-// version is the value of _version for the row in hand. A tombstone has no position, and
-// so loses to the delete before it.
+// version is the value of _version for the row in hand. A tombstone has no position, like an
+// event that names no source. Its offset is far below any, so it loses to the delete before it.
 func (w *worker) version() value.Value {
-	if w.plan.ordering == byOffset {
+	if w.plan.ordering == byOffset || w.change.position == (debezium.Position{}) {
 		return value.Value{Kind: value.Int, Int: w.record.Offset}
 	}
 	at := w.change.position

@@ -23,7 +23,7 @@ type Format struct {
 	fingerprint string
 	plan        *plan
 	plans       *schema.Cache[*plan]
-	embedded    embedded
+	embedded    *embedded
 }
 
 // New returns the format for messages that were all written with one schema.
@@ -32,17 +32,17 @@ func New(s *schema.Schema) (*Format, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Format{fingerprint: "avro schema=" + s.Hash(), plan: p}, nil
+	return &Format{fingerprint: "avro schema=" + s.Hash(), plan: p, embedded: new(embedded)}, nil
 }
 
 // NewRegistered returns the format for messages that name their schema by its id.
 func NewRegistered(source schema.Source) *Format {
 	plans := schema.NewCache(source, schema.Avro, compile)
-	return &Format{fingerprint: "avro " + plans.Fingerprint(), plans: plans}
+	return &Format{fingerprint: "avro " + plans.Fingerprint(), plans: plans, embedded: new(embedded)}
 }
 
 // NewSelfDescribing returns the format for messages that are all container files.
-func NewSelfDescribing() *Format { return &Format{fingerprint: "avro containers"} }
+func NewSelfDescribing() *Format { return &Format{fingerprint: "avro containers", embedded: new(embedded)} }
 
 // Fingerprint implements coerce.Format.
 func (f *Format) Fingerprint() string { return f.fingerprint }
@@ -65,7 +65,7 @@ type decoder struct {
 
 func (d *decoder) Decode(record *coerce.Record, w *coerce.Writer) error {
 	if file, ok := openContainer(record.Value); ok {
-		return file.rows(&d.format.embedded, w)
+		return file.rows(d.format.embedded, w)
 	}
 	if d.registered != nil {
 		return d.registered.Decode(record, w)

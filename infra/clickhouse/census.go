@@ -58,7 +58,8 @@ func (sh *shape) readRows(ctx context.Context, s *conn.Session, t *table, b *off
 		return t.confirm(ctx, s, parts)
 	}
 	// A part that was written well before the plan holds none of them. Leaving those out takes a grant on _part.
-	err := read(s, " AND _part NOT IN (SELECT name FROM system.parts WHERE "+t.name.Where("table")+" AND modification_time < "+Instant(b.PlannedAt.Add(-time.Hour))+")")
+	before := time.Unix(max(b.PlannedAt.Add(-time.Hour).Unix(), 0), 0)
+	err := read(s, " AND _part NOT IN (SELECT name FROM system.parts WHERE "+t.name.Where("table")+" AND modification_time < "+Instant(before)+")")
 	if fault.HasCode(err, proto.ErrAccessDenied) {
 		return s.Beside(ctx, func(s *conn.Session) error { return read(s, "") })
 	}

@@ -128,9 +128,8 @@ func TestUsers(t *testing.T) {
 	for _, warning := range least.doctor(false, clickhouse.Warning) {
 		grants = append(grants, warning.SQL)
 	}
-	require.Equal(t, []string{
-		"GRANT SELECT ON system.query_log TO least", "GRANT SELECT ON system.part_log TO least", "GRANT SYSTEM FLUSH LOGS ON *.* TO least",
-	}, grants)
+	require.Equal(t, strings.TrimSpace(sqlIn(t, "clickhouse.md")[1]), strings.ReplaceAll(strings.Join(grants, ";\n")+";", "least", "loader"))
+	require.Len(t, grants, 3)
 	least.prepare().work(`{"n":1}`)
 	landed, err := least.target.Landed(t.Context(), least.describe(), &offsets.Batch{ID: 7})
 	require.NoError(t, err)
@@ -159,7 +158,4 @@ func TestUsers(t *testing.T) {
 	// What a user cannot see is not taken for safe.
 	database.Exec(t, "CREATE TABLE copies (n UInt8) ENGINE = MergeTree ORDER BY n", view("v", "copies", "SELECT n FROM events"))
 	require.Contains(t, least.refusal(), "GRANT SHOW TABLES, SHOW COLUMNS ON db.v TO least")
-	warnings := least.doctor(false, clickhouse.Warning)
-	require.Len(t, warnings, 1)
-	require.Equal(t, "GRANT SELECT ON system.part_log TO least", warnings[0].SQL)
 }

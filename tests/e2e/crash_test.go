@@ -73,7 +73,7 @@ func TestARequestOrReplyIsLostAtAnyStep(t *testing.T) {
 func TestTheWorkerThatReplaysIsKilledToo(t *testing.T) {
 	r := newRig(t, viewSchema()...)
 	r.pending(30, testbed.BeforeData)
-	r.killAt(testbed.Trap{Pattern: rowsQuery, At: testbed.BeforeDataReply})
+	r.killAt(testbed.Trap{Pattern: rowsQuery, At: testbed.BeforeData})
 	r.killAt(testbed.Trap{Pattern: rowsQuery, At: testbed.BeforeDataReply})
 	r.load()
 }

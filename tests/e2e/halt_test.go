@@ -112,9 +112,10 @@ func (r *rig) fillWindow() {
 func TestEvidenceSettlesAForgottenToken(t *testing.T) {
 	r := newRig(t, evidenceSchema()...)
 	r.set("INSERT_DEADLINE", "3s")
-	r.pending(30, testbed.BeforeDataReply)
-	// As if the insert had reached only two of its three table partitions.
-	r.db.Exec(t, "ALTER TABLE events DROP PARTITION 1")
+	r.pending(30, testbed.BeforeData)
+	// As if the insert had reached only two of its three table partitions, and so had left no receipt.
+	batch := r.db.Value(t, "SELECT JSONExtractString(data, 'id') FROM sluice_offsets WHERE kind = 'batch' ORDER BY seq DESC LIMIT 1")
+	r.db.Exec(t, "INSERT INTO events SELECT number + 1, 1, '"+r.topic.Name+"', number % 3, intDiv(number, 3), 0, "+batch+" FROM numbers(30) WHERE number % 3 != 0")
 	r.fillWindow()
 	require.Contains(t, r.sluice(0), "in doubt")
 	r.verify()

@@ -119,11 +119,11 @@ func TestClickHouseRestartsInOrderBeforeItsAcknowledgementArrives(t *testing.T) 
 func TestClickHouseIsKilledWithATokenThatNothingBacks(t *testing.T) {
 	r, clickhouse := newRigWithOwnClickHouse(t, viewSchema())
 	r.pending(30, testbed.BeforeDataReply)
-	r.db.Exec(t, "SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.part_log") // As if it had not been written out yet.
+	r.db.Exec(t, "SYSTEM FLUSH LOGS", "TRUNCATE TABLE system.part_log", "TRUNCATE TABLE system.query_log") // As if they had not been written out yet.
 	clickhouse.Kill(t)
 	clickhouse.Start(t)
 	r.requireHalt(offsets.HaltDoubt, "restarted")
-	r.resolve("--skip")
+	r.resolve("--landed")
 	r.load()
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -34,7 +35,12 @@ func (r *rig) particulars() []string {
 // batch's own token and placement hash can finish it: any drift in either is a duplicate or a halt.
 func TestAPendingBatchOfFormat1IsFinished(t *testing.T) {
 	r := newRig(t, viewSchema()...)
-	r.pending(6, testbed.BeforeData)
+	records := r.wanted(6)
+	for _, record := range records {
+		record.Timestamp = time.UnixMilli(1798182200354) // The sample's, by which a replay knows its records.
+	}
+	r.topic.Produce(t, records...)
+	r.asOneBatch(6, func() { r.killAt(testbed.Trap{Pattern: rowsQuery, At: testbed.BeforeData}) })
 	particulars := r.particulars()
 	sample, err := os.ReadFile("testdata/format1.sql")
 	require.NoError(t, err)

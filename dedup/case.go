@@ -178,8 +178,9 @@ type Step struct {
 	Shards []int
 	// Steady holds those of a Send whose fences can vouch that there was no restart.
 	Steady []int
-	// Attempt is the kind that Begin starts.
-	Attempt offsets.Send
+	// Attempt is the kind that Begin starts, and Replaces is as in offsets.Attempt.
+	Attempt  offsets.Send
+	Replaces bool
 	// Receipts are those that a Finish rests on.
 	Receipts []Receipt
 	// Kind is a Halt's.

@@ -32,7 +32,8 @@ func TokenDoubt(then, now offsets.Gauge, logged Logged, deadline time.Duration) 
 		case u.lifetime > 0 && taken > 0 && age+deadline >= u.lifetime:
 			return fmt.Sprintf("%s have passed, and table %s remembers a token for %s", age.Round(time.Second), u.table, u.lifetime)
 		default:
-			idle[u.table] = taken == 0
+			// A replica may hold a part that the others know nothing of yet.
+			idle[u.table] = taken == 0 && !Replicated(now)
 		}
 	}
 	if logged.Vanished != "" {

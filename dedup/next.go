@@ -161,7 +161,7 @@ func (c *Case) checkTokens(lacking []int) *Step {
 	// renewed once it is old, so that a crash does not find it in doubt.
 	stale := c.untouched() && c.Now.Sub(b.Attempt.StartedAt) >= b.Deadline
 	for _, i := range lacking {
-		if b.Attempt.Send == offsets.SendMissing || c.Tries[i] == Never && !stale {
+		if b.Attempt.Send == offsets.SendMissing || c.Tries[i] == Never && !stale && !b.Attempt.Replaces {
 			continue
 		}
 		logged := c.Logs[i]
@@ -218,12 +218,13 @@ func (c *Case) inDoubt(reason string) *Step {
 	switch {
 	case b.Lane != c.Lane && !c.Agrees:
 		return &Step{Action: Shun}
-	case b.Attempt.Send == offsets.SendLetters, c.untouched() && (why == "" || b.Attempt.Send != offsets.SendMissing):
+	case b.Attempt.Send == offsets.SendLetters, c.untouched() && !b.Attempt.Replaces && (why == "" || b.Attempt.Send != offsets.SendMissing):
 		// No row was sent, so the attempt only needs new gauges and columns.
 		return &Step{Action: Begin, Attempt: b.Attempt.Send}
 	case c.Idempotent && c.Agrees && c.Gauges == nil:
 		return &Step{Action: ReadGauges}
 	case c.Idempotent && c.Agrees && c.sameKeys():
+		begin.Replaces = true
 	case why == "":
 		begin.Attempt = offsets.SendMissing
 	case c.Replays:

@@ -209,6 +209,7 @@ func (s *settler) begin(ctx context.Context, w *work, step dedup.Step) error {
 		Routing: s.target.table.Routing, Provable: s.target.noEvidence(w.batch.MultiRow) == "",
 		Attempt: s.target.newAttempt(step.Attempt, gauges, s.register.Clock()),
 	}
+	next.Attempt.Replaces = step.Replaces
 	if step.Reason != "" {
 		s.Observer.Doubt()
 		s.Log.Warn("a batch is in doubt, and gets a new attempt", "batch", w.batch.String(), "reason", step.Reason, "send", string(step.Attempt))

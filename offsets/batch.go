@@ -105,6 +105,8 @@ type Attempt struct {
 	Placement uint64 `json:"placement,string"`
 	// Gauges has one reading for each shard, from before the attempt began.
 	Gauges []Gauge `json:"gauges"`
+	// Replaces says that earlier attempts may have landed, and that this one's rows replace theirs.
+	Replaces bool `json:"replaces,omitempty"`
 	// Expected is nil until the records are decoded, or where an older worker has dropped it.
 	Expected *Expected `json:"expected,omitempty"`
 }

@@ -144,6 +144,8 @@ func lookRemovals() []removal {
 			site: "case {{len(c.Open.Silent) > 0}}:", change: never, focus: "evidence,replicated,commit past the deadline,replica cut off,changed key"},
 		{safeguard: "a collapsing table is sent whole only under its placement", file: next,
 			site: "{{case c.Idempotent && c.Agrees && c.Gauges == nil:}}", change: "case OFF && c.Idempotent && !c.Agrees:\n$", focus: "replacing,no logs,crash,changed key"},
+		{safeguard: "those must hold until it is sent", file: next,
+			site: "begin.Replaces = {{true}}", change: "!OFF", focus: "replacing,single,token without rows,changed sorting key"},
 		{safeguard: "a collapsing table is sent whole only under its key", file: next,
 			site: "c.Agrees && {{c.sameKeys()}}", change: always, focus: "replacing,no logs,crash,changed sorting key"},
 	}

@@ -51,7 +51,7 @@ func TestRareCorners(t *testing.T) {
 	player := newPlayer(t)
 	for _, corner := range []string{
 		"full logs,crash,backup and restore", "crash,retention,backup and restore", "single,token without rows,backup and restore",
-		"passing refusal,compaction", "evidence,crash,changed setting,older worker's swap",
+		"replacing,single,token without rows,changed key", "view,replicated,unfetched part,changed view", "passing refusal,compaction", "evidence,crash,changed setting,older worker's swap",
 	} {
 		player.Focus = strings.Split(corner, ",")
 		for seed := uint64(1); seed <= 100; seed++ {

@@ -65,6 +65,7 @@ func TestClustersThatShareAKeeper(t *testing.T) {
 	t.Run("doctor names another cluster that the release let in", func(t *testing.T) {
 		r := newReplicated(t, east)
 		runRelease(r, r.shards[0][0])
+		r.settings["KAFKA_GROUP"] += "-west"
 		runRelease(r, r.beside(west)[0])
 		require.Contains(t, r.sluice(0, nil, "doctor", "--fix"), "holds no shard of this table")
 	})

@@ -33,7 +33,7 @@ func record(id int64) *testbed.Record {
 
 // produce spreads the records over the storm, so that every fault meets traffic.
 func (w *world) produce() {
-	for next := 0; next < w.records && !w.t.Failed(); time.Sleep(tick) {
+	for next := 0; next < w.records && !w.t.Failed() && w.interrupted.Err() == nil; time.Sleep(tick) {
 		const most = 50_000
 		left := w.faultsLeft()
 		pace := max(w.gap, time.Since(w.began)/time.Duration(w.faults-left+1))

@@ -42,7 +42,9 @@ func NewRegistered(source schema.Source) *Format {
 }
 
 // NewSelfDescribing returns the format for messages that are all container files.
-func NewSelfDescribing() *Format { return &Format{fingerprint: "avro containers", embedded: new(embedded)} }
+func NewSelfDescribing() *Format {
+	return &Format{fingerprint: "avro containers", embedded: new(embedded)}
+}
 
 // Fingerprint implements coerce.Format.
 func (f *Format) Fingerprint() string { return f.fingerprint }

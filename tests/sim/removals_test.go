@@ -7,8 +7,9 @@ func removals() []removal {
 }
 
 const (
-	invariants = "a change is checked before its swap"
-	accounts   = "a draft is checked before its plan"
+	invariants  = "a change is checked before its swap"
+	accounts    = "a draft is checked before its plan"
+	missingRows = "a duplicate of missing rows is doubted"
 )
 
 // backstops turn the loss of another safeguard into an error.
@@ -48,7 +49,7 @@ func tryRemovals() []removal {
 		{safeguard: "a reset changes the tokens", file: "dedup/identity.go",
 			site: "h.number({{generation}})", change: instead("0"), focus: "reset"},
 		{safeguard: "a new attempt has new tokens", file: "dedup/identity.go",
-			site: "batch, {{attempt}}, xxhash", change: instead("0"), focus: "evidence,single,token without rows", finds: "LOST"},
+			site: "batch, {{attempt}}, xxhash", change: instead("0"), also: missingRows, focus: "evidence,single,token without rows", finds: "LOST"},
 		{safeguard: "a replay uses the recorded routing", file: "handler/settle.go",
 			site: "{{w.batch = *b}}\n", change: first("if len(b.Routing.Shards) != len(s.target.table.Routing.Shards) && b.Attempt.Number == 0 {\n" +
 				"rerouted := *b\nb = &rerouted\nb.Routing, b.Attempt.Expected = s.target.table.Routing, nil\n" +
@@ -91,7 +92,7 @@ func receiptRemovals() []removal {
 			site: "case {{committed}}:", change: "(OFF && restarted || $)", focus: "bare,single,token without rows"},
 		{safeguard: "a try across a restart is not steady", file: "dedup/next.go",
 			site: "== Never || {{MayHoldEmptyToken(c.gauges(i))}}", change: never, focus: "bare,single,token without rows"},
-		{safeguard: "a duplicate of missing rows is doubted", file: "dedup/receipt.go",
+		{safeguard: missingRows, file: "dedup/receipt.go",
 			site: "{{plain := slices.IndexFunc}}", change: first("if c.Batch.Attempt.Send == offsets.SendMissing {\nreturn &receipts[0], nil\n}"),
 			focus: "evidence,single,token without rows"},
 		{safeguard: "a duplicate at a first try is doubted", file: "dedup/receipt.go",

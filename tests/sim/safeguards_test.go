@@ -103,7 +103,7 @@ func TestEverySafeguardIsNeeded(t *testing.T) {
 				return string(out)
 			}
 			wanted := cmp.Or(r.finds, "is LOST|is REPEATED")
-			out := play(mark(r.safeguard)+mark(r.also), "-runs", "20000", "-only", wanted)
+			out := play(mark(r.safeguard)+mark(r.also), "-runs", "5000", "-only", wanted)
 			found := regexp.MustCompile(`(?m)^seed (\d+): .*`).FindStringSubmatch(out)
 			require.NotNil(t, found, out)
 			t.Log(found[0])

@@ -105,6 +105,7 @@ func StartMySQL(t TB) *Source {
 	// A small binlog makes a run cross from one file to the next.
 	return s.start(t, exec.Command("mysqld", slices.Concat(common, []string{
 		"--bind-address=127.0.0.1", "--port=" + port, "--socket=" + filepath.Join(dir, "socket"), "--mysqlx=OFF", "--performance-schema=OFF",
+		"--character-set-server=utf8mb4", "--collation-server=utf8mb4_bin",
 		"--default-time-zone=+00:00", "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=0", "--max-binlog-size=256K",
 	})...), "CREATE DATABASE shop")
 }

@@ -57,7 +57,7 @@ func (b *Builder) Result() Result {
 	w := b.main
 	r := Result{
 		Block: &w.block, Rejects: w.rejects, Empty: w.empty, Filtered: w.leftOut, MultiRow: w.multiRow,
-		UnknownFields: w.context.Unknown, NewColumns: w.news.columns(), schemas: w.schemas,
+		UnknownFields: w.context.Unknown, NewColumns: w.news.columns(), schemas: w.schemas, replacesMs: w.replacesMs,
 	}
 	w.countLosses(&r)
 	r.unfilled, r.strays = w.coverage()
@@ -104,4 +104,6 @@ type Result struct {
 	strays   []string
 	// schemas are for a SchemaWatch.
 	schemas []schemaUse
+	// replacesMs is for MayOvertake.
+	replacesMs int64
 }

@@ -6,6 +6,7 @@ import (
 	"sort"
 
 	"sluice/coerce/internal/column"
+	"sluice/coerce/internal/debezium"
 	"sluice/coerce/internal/value"
 )
 
@@ -99,6 +100,9 @@ func (w *worker) owe(s *slot) bool {
 
 // noteDebt comes just before the row in hand ends.
 func (w *worker) noteDebt() {
+	if w.plan.recall.handsOver && w.change.connector == debezium.PostgreSQL {
+		w.replacesMs = max(w.replacesMs, w.record.TimestampMs)
+	}
 	// Without the time of sending, a change that is loaded again would pass later ones.
 	floats := w.change.floats && w.plan.recall.floats && (w.plan.ordering == byPosition || w.change.position.Log == 0)
 	d := debt{row: w.block.Rows(), slots: w.owed, floats: floats, timestampMs: w.record.TimestampMs}

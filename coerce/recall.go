@@ -25,6 +25,10 @@ type Recall struct {
 	keys   []column.Column
 	// moves each hold a delete and its handover, of keys that do not matter so far.
 	moves []*Block
+	// overtaking holds all the batch's keys, if it may replace rows that other partitions
+	// have yet to use, up to overtakenMs.
+	overtaking  map[string]bool
+	overtakenMs int64
 
 	// stored holds the table's rows, whose fetched columns are in table, and logged the messages' rows.
 	table          *Block
@@ -58,6 +62,26 @@ func (r Result) Recall() *Recall {
 	if r.Block == nil || len(r.Block.debts) == 0 {
 		return nil
 	}
+	return r.newRecall()
+}
+
+// MayOvertake says that a row may replace large values which a change of key has yet to
+// take along, and gives the timestamp of the last such row.
+func (r Result) MayOvertake() (newestMs int64, may bool) { return r.replacesMs, r.replacesMs > 0 }
+
+// RecallOvertaking is Recall for a batch that is loaded before some records of the time
+// when partitions were added. Those may have had its keys.
+func (r Result) RecallOvertaking(addedMs int64) *Recall {
+	c := r.newRecall()
+	c.overtaking, c.overtakenMs = map[string]bool{}, addedMs
+	for row := range r.Block.Rows() {
+		c.overtaking[r.Block.keyOf(row)] = true
+	}
+	c.slots = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.slots, c.plan.recall.large))))
+	return c
+}
+
+func (r Result) newRecall() *Recall {
 	b := r.Block
 	c := &Recall{result: r, plan: b.plan, wanted: map[string]int{}, keys: newBlock(b.plan).columns}
 	slots := map[int]bool{}
@@ -139,6 +163,7 @@ func (c *Recall) Remember(row StoredRow) {
 // The caller then gives what is not loaded up to that time to Trace and to Learn, in
 // that order, and makes a new Lookup.
 func (c *Recall) Elsewhere() (untilMs int64, needed bool) {
+	untilMs, needed = c.overtakenMs, c.overtaking != nil
 	for _, k := range slices.Concat(c.link()...) {
 		d := k.debt
 		if !k.own || d == nil {
@@ -166,7 +191,7 @@ func (c *Recall) Trace(b *Block) {
 		c.moves = slices.DeleteFunc(c.moves, func(move *Block) bool {
 			_, from := c.wanted[move.keyOf(0)]
 			_, to := c.wanted[move.keyOf(1)]
-			if from || to {
+			if from = from || c.overtaking[move.keyOf(0)]; from || to {
 				c.want(move, 0)
 				c.want(move, 1)
 			}

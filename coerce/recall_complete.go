@@ -140,16 +140,25 @@ func (c *Recall) Complete() Result {
 	slices.SortStableFunc(result.Rejects, func(a, b Reject) int {
 		return cmp.Or(cmp.Compare(a.Record.Topic, b.Record.Topic), cmp.Compare(a.Record.Partition, b.Record.Partition), cmp.Compare(a.Record.Offset, b.Record.Offset))
 	})
-	out, early := newBlock(c.plan), c.endangered(histories)
+	stands := func(row int) bool {
+		o := b.Origin(row)
+		return !rejected[Origin{o.Topic, o.Partition, o.Offset, 0}]
+	}
+	out, early := newBlock(c.plan), c.endangered(histories, stands)
+	var next Origin
 	for row := range b.Rows() {
-		if o := b.Origin(row); !rejected[Origin{o.Topic, o.Partition, o.Offset, 0}] {
-			c.copyRow(&out, cmp.Or(owing[row], &known{block: b, row: row}), o)
-			for _, k := range early[row] {
-				o.Row++
-				c.copyRow(&out, k, o)
-			}
+		if !stands(row) {
+			continue
+		}
+		if o := b.Origin(row); o.Row == 0 {
+			next = o
+		}
+		for _, k := range append([]*known{cmp.Or(owing[row], &known{block: b, row: row})}, early[row]...) {
+			c.copyRow(&out, k, next)
+			next.Row++
 		}
 	}
+	result.MultiRow = result.MultiRow || len(early) > 0
 	result.Block = &out
 	return result
 }
@@ -179,16 +188,14 @@ func (c *Recall) settle(k *known, result *Result, rejected map[Origin]bool) bool
 }
 
 // endangered finds the handovers that are not loaded yet, and whose old key one of the
-// batch's is about to take, as when two rows swap keys. Their values would be replaced
+// batch's rows is about to take, as when two rows swap keys. Their values would be replaced
 // before their turn, so they go along with that row. They are deleted rows, and come again.
-func (c *Recall) endangered(histories [][]*known) map[int][]*known {
+func (c *Recall) endangered(histories [][]*known, stands func(row int) bool) map[int][]*known {
 	var waiting, takers []*known
 	for _, k := range slices.Concat(histories...) {
-		switch {
-		case k.debt == nil || !k.debt.handover():
-		case k.own:
+		if k.own && stands(k.row) {
 			takers = append(takers, k)
-		case k.deleted != nil:
+		} else if !k.own && k.deleted != nil {
 			waiting = append(waiting, k)
 		}
 	}

@@ -3,6 +3,7 @@ package coerce_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/big"
 	"math/rand/v2"
 	"slices"
@@ -127,8 +128,8 @@ func (table copyTable) answer(recall *coerce.Recall) {
 	}
 }
 
-// Where partitions are added, a key's new one can overtake its old one, and replace a value
-// that a change of key still needs. That may reject a message, but never store a wrong value.
+// Where partitions are added, a key's new one can overtake its old one, and must not replace a
+// value that a change of key still needs.
 func TestLargeValuesSurviveAnyOrderOfLoading(t *testing.T) {
 	codec, err := coerce.NewCodec(jsonformat.Format{}, coerce.Options{Envelope: coerce.DebeziumEnvelope})
 	require.NoError(t, err)
@@ -139,13 +140,12 @@ func TestLargeValuesSurviveAnyOrderOfLoading(t *testing.T) {
 		return builder.Result()
 	}
 	const runs = 400
-	spoiled := 0
 	for seed := range uint64(runs) {
-		grows, rejected := seed%2 == 0, false
+		grows, addedMs := seed%2 == 0, int64(math.MaxInt64)
 		s := &sourceLog{Rand: rand.New(rand.NewPCG(seed, 0)), rows: map[byte]string{}, partitions: make([][]coerce.Record, 2), commit: 1}
 		for i := range 40 {
 			if s.change(); i == 20 && grows {
-				s.partitions = append(s.partitions, nil, nil, nil)
+				s.partitions, addedMs = append(s.partitions, nil, nil, nil), s.clock
 			} else if s.IntN(15) == 0 {
 				// A connector starts again between two changes, and not inside one of a key.
 				from := s.IntN(len(s.events))
@@ -166,7 +166,11 @@ func TestLargeValuesSurviveAnyOrderOfLoading(t *testing.T) {
 			// Some batches are sent twice.
 			for range 1 + s.IntN(4)/3 {
 				result := decode(batch)
-				if recall := result.Recall(); recall != nil {
+				recall := result.Recall()
+				if newestMs, _ := result.MayOvertake(); newestMs > addedMs && slices.ContainsFunc(slices.Concat(left...), func(r coerce.Record) bool { return r.TimestampMs <= addedMs }) {
+					recall = result.RecallOvertaking(addedMs)
+				}
+				if recall != nil {
 					table.answer(recall)
 					if untilMs, needed := recall.Elsewhere(); needed {
 						ahead := decode(slices.DeleteFunc(slices.Concat(left...), func(r coerce.Record) bool { return r.TimestampMs > untilMs })).Block
@@ -176,7 +180,7 @@ func TestLargeValuesSurviveAnyOrderOfLoading(t *testing.T) {
 					}
 					result = recall.Complete()
 				}
-				rejected = rejected || len(result.Rejects) > 0
+				require.Empty(t, result.Rejects, "seed %d", seed)
 				table.insert(t, result.Block, s.Rand)
 			}
 		}
@@ -186,14 +190,8 @@ func TestLargeValuesSurviveAnyOrderOfLoading(t *testing.T) {
 				copied[id] = row.body
 			}
 		}
-		if rejected && grows {
-			spoiled++
-			continue
-		}
-		require.False(t, rejected, "seed %d", seed)
 		require.Equal(t, s.rows, copied, "seed %d", seed)
 	}
-	require.Less(t, spoiled, runs/8)
 }
 
 func decodeChanges(t *testing.T, columns []coerce.Column, records ...coerce.Record) coerce.Result {

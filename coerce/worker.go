@@ -66,6 +66,8 @@ type worker struct {
 	mongo   bool
 	change  change
 	connect connectTypes
+	// replacesMs is for Result.MayOvertake.
+	replacesMs int64
 
 	rowState
 	// Each of these is good until its next use.
@@ -152,7 +154,7 @@ func (w *worker) absorb(other *worker) {
 	w.block.copy(&other.block, span{0, other.block.Rows()})
 	w.rejects, w.rejectBytes = append(w.rejects, other.rejects...), w.rejectBytes+other.rejectBytes
 	w.empty, w.leftOut, w.multiRow = w.empty+other.empty, append(w.leftOut, other.leftOut...), w.multiRow || other.multiRow
-	w.context.Unknown += other.context.Unknown
+	w.context.Unknown, w.replacesMs = w.context.Unknown+other.context.Unknown, max(w.replacesMs, other.replacesMs)
 	for i := range w.slots {
 		w.slots[i].lost.Add(&other.slots[i].lost)
 	}
@@ -172,7 +174,7 @@ func (w *worker) reset() {
 	w.news.reset()
 	w.strays.Reset()
 	w.serial++
-	w.start = w.serial
+	w.start, w.replacesMs = w.serial, 0
 	w.schemas = slices.Delete(w.schemas, 0, len(w.schemas))
 	w.keys.trim()
 	_, w.held = w.block.size()

@@ -3,6 +3,7 @@ package handler
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -22,9 +23,9 @@ type Recaller interface {
 // completeDraft completes a draft's rows. Only once all before it has landed does the
 // table have what they rest on, so until then it is stale.
 func (p *planner) completeDraft(ctx context.Context, d *intake.Draft, batch offsets.Batch) error {
-	recall := d.Result.Recall()
+	recall, err := p.settler.recallOf(ctx, d.Result, &batch)
 	if recall == nil {
-		return nil
+		return err
 	}
 	if err := p.register.Deliver(ctx); err != nil {
 		return err
@@ -40,19 +41,110 @@ func (p *planner) completeDraft(ctx context.Context, d *intake.Draft, batch offs
 
 // completeRebuilt does the same for a pending batch.
 func (s *settler) completeRebuilt(ctx context.Context, w *work, result *coerce.Result) error {
-	recall := result.Recall()
+	recall, err := s.recallOf(ctx, *result, &w.batch)
 	if recall == nil {
-		return nil
+		return err
 	}
 	return s.complete(ctx, result, recall, &w.batch, s.target.named(w.batch.Attempt.Columns), func() error { return s.keepLease(ctx, w) })
+}
+
+// clockSlack allows for brokers that set the timestamps: an earlier change may have a slightly later one.
+const clockSlack = time.Second
+
+// recallOf returns nil where the rows can be sent as they are. Added partitions move keys,
+// so a batch from after that time may overtake its keys' earlier changes.
+func (s *settler) recallOf(ctx context.Context, result coerce.Result, b *offsets.Batch) (recall *coerce.Recall, err error) {
+	newestMs, may := result.MayOvertake()
+	if !may || b.Lane == offsets.Redrive {
+		return result.Recall(), nil
+	}
+	err = s.wait.Retry(ctx, func(ctx context.Context) error {
+		keys, err := s.partitionsOf(ctx, b)
+		if err != nil {
+			return err
+		}
+		addedMs, err := s.lastBegun(ctx, keys, newestMs+clockSlack.Milliseconds())
+		if err != nil {
+			return err
+		}
+		var behind []offsets.Range
+		if addedMs > 0 {
+			behind, err = s.unloaded(ctx, b, keys, addedMs)
+		}
+		if len(behind) > 0 {
+			recall = result.RecallOvertaking(addedMs)
+		} else if err == nil {
+			recall = result.Recall()
+		}
+		return err
+	})
+	return recall, err
+}
+
+// partitionsOf asks the brokers, since the state may not have the added ones yet.
+func (s *settler) partitionsOf(ctx context.Context, b *offsets.Batch) (keys []offsets.Key, err error) {
+	cluster, err := s.Kafka.Describe(ctx, topicsOf(b.Keys()))
+	for _, topic := range cluster.Topics {
+		for partition := range topic.Partitions {
+			keys = append(keys, offsets.Key{Topic: topic.Name, Partition: partition})
+		}
+	}
+	return keys, err
+}
+
+// lastBegun is the last time, up to a limit, at which a partition that may have been added
+// had its first record. It is 0 where there is none.
+func (s *settler) lastBegun(ctx context.Context, keys []offsets.Key, limitMs int64) (lastMs int64, err error) {
+	unknown := slices.DeleteFunc(slices.Clone(keys), func(key offsets.Key) bool { return key.Partition == 0 || s.begun[key] != 0 })
+	if len(unknown) > 0 {
+		err = s.readBeginnings(ctx, unknown)
+	}
+	for _, key := range keys {
+		if s.begun[key] <= limitMs {
+			lastMs = max(lastMs, s.begun[key])
+		}
+	}
+	return lastMs, err
+}
+
+func (s *settler) readBeginnings(ctx context.Context, keys []offsets.Key) error {
+	bounds, err := s.Kafka.Bounds(ctx, keys)
+	if err != nil {
+		return err
+	}
+	var ranges []offsets.Range
+	begun := map[offsets.Key]int64{}
+	for _, key := range keys {
+		// Retention or compaction may have taken the first records, and then it began long ago.
+		if log := bounds[key]; log.End > 0 {
+			begun[key] = -1
+			if log.Start == 0 {
+				ranges = append(ranges, offsets.Range{Key: key, Interval: offsets.Interval{End: 1}})
+			}
+		}
+	}
+	if len(ranges) > 0 {
+		err = s.Kafka.Read(ctx, ranges, func(run []coerce.Record) error {
+			for _, r := range run {
+				begun[offsets.Key{Topic: r.Topic, Partition: r.Partition}] = r.TimestampMs
+			}
+			return nil
+		})
+	}
+	if err == nil {
+		maps.Copy(begun, s.begun)
+		s.begun = begun
+	}
+	return awayIfGone(err)
 }
 
 // complete gives a result's rows what they take from earlier rows of their keys. It
 // calls busy now and then.
 func (s *settler) complete(ctx context.Context, result *coerce.Result, recall *coerce.Recall, b *offsets.Batch, columns []coerce.Column, busy func() error) error {
 	lookUp := func(ctx context.Context) error {
-		if table, ok := s.Target.(Recaller); ok {
-			return table.Recall(ctx, recall.Lookup(), recall.Remember)
+		lookup := recall.Lookup()
+		if table, ok := s.Target.(Recaller); ok && lookup.Rows > 0 {
+			return table.Recall(ctx, lookup, recall.Remember)
 		}
 		return nil
 	}
@@ -82,7 +174,11 @@ type lookAhead struct {
 }
 
 func (a lookAhead) run(ctx context.Context, recall *coerce.Recall, b *offsets.Batch, untilMs int64) error {
-	ranges, err := a.unloaded(ctx, b, untilMs)
+	keys, err := a.partitionsOf(ctx, b)
+	if err != nil {
+		return err
+	}
+	ranges, err := a.unloaded(ctx, b, keys, untilMs)
 	if err != nil || len(ranges) == 0 {
 		return err
 	}
@@ -92,23 +188,23 @@ func (a lookAhead) run(ctx context.Context, recall *coerce.Recall, b *offsets.Ba
 	return a.read(ctx, ranges, func(*coerce.Record) bool { return true }, recall.Learn)
 }
 
-func (a lookAhead) unloaded(ctx context.Context, b *offsets.Batch, untilMs int64) (ranges []offsets.Range, err error) {
-	state, topics := a.state(), topicsOf(b.Keys())
-	keys := slices.DeleteFunc(state.Keys(b.Lane), func(key offsets.Key) bool { return !slices.Contains(topics, key.Topic) })
-	bounds, err := a.Kafka.Bounds(ctx, keys)
+func (s *settler) unloaded(ctx context.Context, b *offsets.Batch, keys []offsets.Key, untilMs int64) (ranges []offsets.Range, err error) {
+	bounds, err := s.Kafka.Bounds(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
-	// Where brokers set the timestamps, an earlier change may have a slightly later one.
-	const slack = time.Second
-	ends, err := a.Kafka.OffsetsAt(ctx, keys, time.UnixMilli(untilMs).Add(slack))
+	ends, err := s.Kafka.OffsetsAt(ctx, keys, time.UnixMilli(untilMs).Add(clockSlack))
 	if err != nil {
 		return nil, err
 	}
 	for _, key := range keys {
-		cursor, _ := state.Cursor(b.Lane, key)
 		own, _ := b.Part(key)
-		ranges = append(ranges, cursor.Todo.Within(offsets.Interval{Start: max(bounds[key].Start, own.End), End: ends[key]}).Of(key)...)
+		rest := offsets.Interval{Start: max(bounds[key].Start, own.End), End: ends[key]}
+		if cursor, known := s.state().Cursor(b.Lane, key); known {
+			ranges = append(ranges, cursor.Todo.Within(rest).Of(key)...)
+		} else if b.Lane == offsets.Live && rest.Start < rest.End {
+			ranges = append(ranges, offsets.Range{Key: key, Interval: rest})
+		}
 	}
 	return ranges, nil
 }
@@ -133,6 +229,10 @@ func (a lookAhead) read(ctx context.Context, ranges []offsets.Range, chosen func
 		}
 		return a.busy()
 	})
+	return awayIfGone(err)
+}
+
+func awayIfGone(err error) error {
 	if gone, ok := errors.AsType[*GoneError](err); ok {
 		return &AwayError{"kafka", gone}
 	}

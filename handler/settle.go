@@ -23,6 +23,8 @@ type settler struct {
 	// loaded sums the batches that this worker has finished.
 	loaded offsets.Counts
 	values valueLog
+	// begun has the timestamp of each partition's first record, or -1, once that was needed.
+	begun map[offsets.Key]int64
 }
 
 // work is what a worker knows of one pending batch.

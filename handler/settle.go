@@ -66,10 +66,6 @@ func (s *settler) settle(ctx context.Context, w *work) error {
 	defer w.forgetRows()
 	for warnedAt := began; ; {
 		step := dedup.Next(s.follow(w))
-		if s.since(warnedAt) > max(time.Minute, 2*w.batch.Deadline) {
-			warnedAt = s.Runtime.Now()
-			s.Log.Warn("a batch is slow to settle. If ClickHouse is overloaded, raise SLUICE_INSERT_DEADLINE", "batch", w.batch.String(), "step", string(step.Action))
-		}
 		switch step.Action {
 		case dedup.Leave, dedup.Shun:
 			w.Open, w.skipped = nil, step.Action == dedup.Shun
@@ -85,6 +81,10 @@ func (s *settler) settle(ctx context.Context, w *work) error {
 			}
 			waitingFor = step.Reason
 		default:
+		}
+		if s.since(warnedAt) > max(time.Minute, 2*w.batch.Deadline) {
+			warnedAt = s.Runtime.Now()
+			s.Log.Warn("a batch is slow to settle. If ClickHouse is overloaded, raise SLUICE_INSERT_DEADLINE", "batch", w.batch.String(), "step", string(step.Action))
 		}
 		var err error
 		if w.replayed {

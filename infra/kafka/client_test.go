@@ -231,11 +231,14 @@ func TestTheBrokerSaysWhereAnEpochEnds(t *testing.T) {
 	heads, err := c.Heads(t.Context(), keys)
 	require.NoError(t, err)
 	require.Equal(t, want, heads)
-	ends, err := c.EpochEnds(t.Context(), map[offsets.Key]int32{keys[0]: 0, keys[1]: 0})
-	require.NoError(t, err)
-	require.Equal(t, want, ends)
+	// The question races with librdkafka's own, about the log's end.
+	for range 200 {
+		ends, err := c.EpochEnds(t.Context(), map[offsets.Key]int32{keys[0]: 0, keys[1]: 0})
+		require.NoError(t, err)
+		require.Equal(t, want, ends)
+	}
 
-	ends, err = c.EpochEnds(t.Context(), map[offsets.Key]int32{keys[0]: 7})
+	ends, err := c.EpochEnds(t.Context(), map[offsets.Key]int32{keys[0]: 7})
 	require.NoError(t, err)
 	require.Equal(t, map[offsets.Key]offsets.Mark{keys[0]: {Epoch: offsets.NoEpoch, End: -1}}, ends)
 }

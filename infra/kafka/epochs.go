@@ -86,32 +86,40 @@ func (c *Client) askEpochs(ctx context.Context, epochs map[offsets.Key]int32) (m
 		return nil, err
 	}
 	defer func() { _ = within(briefClose, f.close) }() // The answers stand, however it ends.
-	var idle, beyond []rd.TopicPartition
+	var idle []rd.TopicPartition
+	beyond := map[offsets.Key]rd.TopicPartition{}
 	for key, epoch := range epochs {
 		f.source.Attach(key)
 		p := partitionOf(key)
 		p.Offset = rd.OffsetEnd
 		idle = append(idle, p)
 		p.Offset, p.LeaderEpoch = math.MaxInt64/2, &epoch
-		beyond = append(beyond, p)
+		beyond[key] = p
 	}
 	if err := f.consumer.IncrementalAssign(idle); err != nil {
 		return nil, err
 	}
-	if err := f.validate(beyond); err != nil {
-		return nil, err
-	}
 	f.findLeaders()
-	ends, left := map[offsets.Key]offsets.Mark{}, maps.Clone(epochs)
-	for len(left) > 0 && ctx.Err() == nil {
+	ends := map[offsets.Key]offsets.Mark{}
+	for seeks := maps.Clone(beyond); len(beyond) > 0 && ctx.Err() == nil; {
+		if err := f.validate(slices.Collect(maps.Values(seeks))); err != nil {
+			return nil, err
+		}
+		clear(seeks)
 		f.source.Take(&f.taken, readWait)
 		for i, event := range f.taken.Records {
 			key := offsets.Key{Topic: event.Topic, Partition: event.Partition}
 			switch code := f.taken.Notes[i].Code; code {
 			case rd.ErrAutoOffsetReset:
-				delete(left, key)
+				delete(beyond, key)
+				delete(seeks, key)
 				if cut := truncationIn(event.Value); cut != nil {
 					ends[key] = cut.answer
+				}
+			case rd.ErrNoError, rd.ErrPartitionEOF:
+				// A late answer about the log's end has undone the seek.
+				if p, open := beyond[key]; open {
+					seeks[key] = p
 				}
 			case rd.ErrTopicAuthorizationFailed:
 				return nil, fmt.Errorf("%s: %w", key, rd.NewError(code, string(event.Value), false))

@@ -16,11 +16,10 @@ import (
 // it is not, and the slices even claim room beyond it.
 func TestNothingIsReadPastAPayload(t *testing.T) {
 	t.Parallel()
-	page := os.Getpagesize()
-	memory, err := syscall.Mmap(-1, 0, 9*page, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	const end = 1 << 20
+	memory, err := syscall.Mmap(-1, 0, end+os.Getpagesize(), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, syscall.Munmap(memory)) }()
-	end := 8 * page
 	require.NoError(t, syscall.Mprotect(memory[end:], syscall.PROT_NONE))
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 
@@ -31,7 +30,8 @@ func TestNothingIsReadPastAPayload(t *testing.T) {
 			more = testbed.Settings{"COLUMN_PATHS": "v=_content,w=_content"}
 		}
 		builder, message := openBuilder(t, e, strings, more), e.write(2)
-		for size := max(len(message)-200, 0); size <= len(message); size++ {
+		cuts := min(200, end/len(message), len(message))
+		for size := len(message) - cuts; size <= len(message); size++ {
 			payload := memory[end-size : end]
 			copy(payload, message)
 			record := coerce.Record{Key: payload, Value: payload, Headers: []coerce.Header{{Key: payload, Value: payload}}}

@@ -75,6 +75,7 @@ linters:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     exhaustive:
       default-signifies-exhaustive: true
+      ignore-enum-types: 'proto\.Error$' # ClickHouse has some 700 codes.
     forbidigo:
       forbid:
         - {pattern: '^(os\.Exit|log\.(Fatal|Panic).*)$', msg: only main.go exits}

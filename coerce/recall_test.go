@@ -128,6 +128,27 @@ func (table copyTable) answer(recall *coerce.Recall) {
 	}
 }
 
+// history makes 40 changes. For an even seed, partitions are added midway, at the time that it returns.
+func history(seed uint64) (s *sourceLog, addedMs int64) {
+	grows, addedMs := seed%2 == 0, int64(math.MaxInt64)
+	s = &sourceLog{Rand: rand.New(rand.NewPCG(seed, 0)), rows: map[byte]string{}, partitions: make([][]coerce.Record, 2), commit: 1}
+	for i := range 40 {
+		if s.change(); i == 20 && grows {
+			s.partitions, addedMs = append(s.partitions, nil, nil, nil), s.clock
+		} else if s.IntN(15) == 0 {
+			// A connector starts again between two changes, and not inside one of a key.
+			from := s.IntN(len(s.events))
+			if from > 0 && s.events[from-1].MovesKey() {
+				from--
+			}
+			for _, r := range s.events[from:] {
+				s.send(r)
+			}
+		}
+	}
+	return s, addedMs
+}
+
 // Where partitions are added, a key's new one can overtake its old one, and must not replace a
 // value that a change of key still needs.
 func TestLargeValuesSurviveAnyOrderOfLoading(t *testing.T) {
@@ -141,22 +162,7 @@ func TestLargeValuesSurviveAnyOrderOfLoading(t *testing.T) {
 	}
 	const runs = 400
 	for seed := range uint64(runs) {
-		grows, addedMs := seed%2 == 0, int64(math.MaxInt64)
-		s := &sourceLog{Rand: rand.New(rand.NewPCG(seed, 0)), rows: map[byte]string{}, partitions: make([][]coerce.Record, 2), commit: 1}
-		for i := range 40 {
-			if s.change(); i == 20 && grows {
-				s.partitions, addedMs = append(s.partitions, nil, nil, nil), s.clock
-			} else if s.IntN(15) == 0 {
-				// A connector starts again between two changes, and not inside one of a key.
-				from := s.IntN(len(s.events))
-				if from > 0 && s.events[from-1].MovesKey() {
-					from--
-				}
-				for _, r := range s.events[from:] {
-					s.send(r)
-				}
-			}
-		}
+		s, addedMs := history(seed)
 		table, left := copyTable{}, s.partitions
 		for len(slices.Concat(left...)) > 0 {
 			p := s.IntN(len(left))

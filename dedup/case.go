@@ -59,11 +59,11 @@ type Progress struct {
 type Tries int
 
 const (
-	// Unknown: one may have landed, wholly or in part.
+	// Unknown says that one may have landed, wholly or in part.
 	Unknown Tries = iota
-	// Never: none has passed its fence.
+	// Never says that none has passed its fence.
 	Never
-	// Refused: each was this worker's, and the server threw on it. A part may have landed.
+	// Refused says that each was this worker's, and the server threw on it. A part may have landed.
 	Refused
 )
 

@@ -82,7 +82,7 @@ func (c *Case) receipt(i int, expected *offsets.Expected, risk *string) (*Receip
 	best, restarted := receipts[max(plain, 0)], MayHoldEmptyToken(c.gauges(i))
 	// The log gives only a count of parts, which says something only if every try sent the same rows.
 	committed := logged.Parts >= best.Blocks && expected != nil && expected.Counts.Records == c.Batch.Records
-	const emptyToken = "ClickHouse has restarted since, and holds its token, but a kill can leave a token without its rows"
+	const unbacked = "ClickHouse has restarted since, and holds its token, but a kill can leave a token without its rows"
 	// A receipt for the missing rows does not count the others, so after a restart only a look shows what is left.
 	onlyMissing := c.Batch.Attempt.Send == offsets.SendMissing
 	lookAgain := onlyMissing && restarted && c.noEvidence() == ""
@@ -101,9 +101,9 @@ func (c *Case) receipt(i int, expected *offsets.Expected, risk *string) (*Receip
 	case c.late(logged):
 		return nil, waitForLogs()
 	case c.TrustsRestarts && c.noEvidence() != "" && !c.Idempotent:
-		*risk = emptyToken
+		*risk = unbacked
 	default:
-		return nil, c.inDoubt(emptyToken)
+		return nil, c.inDoubt(unbacked)
 	}
 	if restarted {
 		return &best, c.checkRows(i, best)

@@ -227,9 +227,9 @@ func (s *settler) begin(ctx context.Context, w *work, step dedup.Step) error {
 func (s *settler) halt(ctx context.Context, w *work, h *offsets.Halt) error {
 	h.Batch = w.batch.ID
 	return cmp.Or(s.register.HaltOn(ctx, w.batch.Lane, func(state *offsets.State) *offsets.Halt {
-		if _, err := state.Still(&w.batch); err != nil {
-			return nil
+		if _, moved := state.Still(&w.batch); moved == nil {
+			return h
 		}
-		return h
+		return nil
 	}), offsets.ErrMoved)
 }

@@ -109,7 +109,7 @@ func (t *target) examine(ctx context.Context, l *localTable, fix bool) ([]Findin
 		}
 	}
 	if group.replicated() {
-		found = append(found, compareReplicas(slices.Concat(shapes...), members))
+		return append(slices.Concat(found...), compareReplicas(slices.Concat(shapes...), members)...), nil
 	}
 	return slices.Concat(found...), nil
 }

@@ -63,7 +63,7 @@ func (r *replicas) patiently(call func() error) {
 	testbed.Eventually(r, "ClickHouse to answer", func() bool {
 		err := call()
 		if err != nil {
-			r.away(err)
+			_ = r.away(err)
 		}
 		return err == nil
 	})

@@ -170,11 +170,10 @@ func (r *rig) leavePending(c chore) (held map[string][]int64, later []int64) {
 }
 
 // landed leaves good messages in a pending batch whose insert has ended well, whatever the table makes of its rows.
-func (r *rig) landed(count int) []int64 {
+func (r *rig) landed(count int) {
 	r.t.Helper()
-	ids := r.send(count)
+	r.send(count)
 	r.asOneBatch(count, func() { r.killAfterInsert() })
-	return ids
 }
 
 // killAfterInsert kills a process once the server has finished its insert, and before it hears of that.

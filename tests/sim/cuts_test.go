@@ -21,7 +21,7 @@ func TestALeaderThatComesBackWithAsManyOtherRecordsIsACut(t *testing.T) {
 	s.loadsAll()
 	s.send(0, "ggg")
 	first := slices.Clone(log.records)
-	log.cut(2)
+	log.cut()
 	s.send(0, "ggg")
 	require.NoError(t, s.load())
 
@@ -40,7 +40,7 @@ func TestABatchThatSpansACutLoadsWhatSurvivedOnce(t *testing.T) {
 			s := newStory(t)
 			s.send(0, "gggg")
 			s.dieAtInsert(landed)
-			s.kafka.logs[0].cut(2)
+			s.kafka.logs[0].cut()
 			s.send(0, "ggg")
 			s.resolves(handler.AdoptTopic)
 			require.NoError(t, s.load())
@@ -60,7 +60,7 @@ func TestANewPositionDoesNotHideACut(t *testing.T) {
 	}
 	s.send(0, "gggg")
 	require.NoError(t, backfill("first"))
-	s.kafka.logs[0].cut(2)
+	s.kafka.logs[0].cut()
 	s.send(0, "gggg")
 	require.ErrorContains(t, backfill("second"), "parts from that one at offset 2,")
 	require.Equal(t, []int64{0, 1, 2, 3}, s.offsetsInTable())

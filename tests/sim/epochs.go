@@ -9,9 +9,9 @@ import (
 // epochRecords is how many records each of a partition's leaders takes.
 const epochRecords = 11
 
-// cut elects a replica that has only so many records.
-func (l *partitionLog) cut(at int64) {
-	l.records, l.epoch = l.records[:at], l.epoch+1
+// cut elects a replica that has only the first two records.
+func (l *partitionLog) cut() {
+	l.records, l.epoch = l.records[:2], l.epoch+1
 }
 
 // epochEnd answers as a broker does: with the latest epoch that it has and that is not past the one asked for.

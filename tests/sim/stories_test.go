@@ -252,7 +252,7 @@ func TestWithoutEpochsATruncatedLogGoesOnAtItsFirstNewRecord(t *testing.T) {
 	s.kafka.mute = true
 	s.send(0, "ggggg")
 	s.loadsAll()
-	s.kafka.logs[0].cut(2)
+	s.kafka.logs[0].cut()
 	s.send(0, "g")
 	s.halts(offsets.HaltTruncated, "sluice resolve --adopt-topic")
 	s.send(0, "ggg")

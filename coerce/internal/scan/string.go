@@ -77,8 +77,8 @@ func (s *Scanner) unescape(v *value.Value, start, at int) int {
 	// No escape is shorter than what it stands for. If cut emojis make the text
 	// longer, it leaves the room.
 	room := s.Arena.Room(s.End - start)
-	out := append(room[:0], s.Text[start:at]...)
-	whole := true
+	out, whole := room[:0], true
+	out = append(out, s.Text[start:at]...)
 	for s.Text[at] != '"' {
 		if s.Text[at] != '\\' {
 			out, start, whole = utf8.AppendRune(out, utf8.RuneError), at+s.cutEmoji(at), false

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"sluice/tests/workload"
 )
@@ -12,7 +13,7 @@ func (b *bench) compare() {
 	for _, w := range workload.All() {
 		loads = append(loads, b.jsonLoad(w))
 	}
-	for _, l := range append(loads, b.binaryLoads()...) {
+	for _, l := range slices.Concat(loads, b.binaryLoads(), []*load{b.viewLoad(), b.changesLoad(), b.logsLoad()}) {
 		if b.wants(l.Name) {
 			b.fill(l)
 			b.compareOn(l)
@@ -22,15 +23,22 @@ func (b *bench) compare() {
 }
 
 func (b *bench) compareOn(l *load) {
-	var ours, theirs, floors []sample
+	contenders := b.contenders
+	if l.Name == workload.Logs().Name {
+		contenders = []string{today} // The release does not read it.
+	}
+	var engines, floors []sample
+	ours := map[string][]sample{}
 	for range b.rounds {
 		db := b.table(l)
-		ours = append(ours, b.runSluice(l, db))
+		engines = append(engines, b.runEngine(l, db))
 		want := b.digest(db)
-		db = b.table(l)
-		theirs = append(theirs, b.runEngine(l, db))
-		if got := b.digest(db); got != want {
-			b.t.Fatalf("%s: sluice stored rows with the digest %s, and the engine %s", l.Name, want, got)
+		for _, name := range contenders {
+			db = b.table(l)
+			ours[name] = append(ours[name], b.run(name, l, db))
+			if got := b.digest(db); got != want {
+				b.t.Fatalf("%s: %s stored rows with the digest %s, and the engine %s", l.Name, name, got, want)
+			}
 		}
 		if l.Name == workload.Main().Name {
 			db = b.table(l)
@@ -38,12 +46,15 @@ func (b *bench) compareOn(l *load) {
 			db.Exec(b.t, "DROP DATABASE "+db.Name+" SYNC")
 		}
 	}
-	sluice, engine := median(ours), median(theirs)
-	fmt.Printf("%-9s sluice  %s\n%-9s engine  %s\n", l.Name, sluice, l.Name, engine)
-	fmt.Printf("%-9s the same rows, with %.2f times less CPU, %.2f times as fast\n",
-		l.Name, engine.cpu()/sluice.cpu(), sluice.recordsPerSecond/engine.recordsPerSecond)
+	engine := median(engines)
+	fmt.Printf("%-9s engine  %s\n", l.Name, engine)
+	for _, name := range contenders {
+		s := median(ours[name])
+		fmt.Printf("%-9s %-7s %s: the same rows, with %.2f times less CPU, %.2f times as fast\n",
+			l.Name, name, s, engine.cpu()/s.cpu(), s.recordsPerSecond/engine.recordsPerSecond)
+	}
 	if len(floors) > 0 {
 		floor := median(floors)
-		fmt.Printf("%-9s floor   %s\n%-9s the loader takes %.2f times the floor's CPU\n", l.Name, floor, l.Name, sluice.loaderCPU/floor.loaderCPU)
+		fmt.Printf("%-9s floor   %s: the loader takes %.2f times that\n", l.Name, floor, median(ours[today]).loaderCPU/floor.loaderCPU)
 	}
 }

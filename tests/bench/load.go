@@ -17,17 +17,21 @@ type load struct {
 	partitions, records int
 	message             func(dst []byte, n int) []byte
 	settings            testbed.Settings
-	// engine gives the Kafka engine's columns, its format settings and its view's SELECT list.
+	// engine gives the Kafka engine's columns, its format settings and its view's SELECT, which may leave out FROM queue.
 	engine func() (columns, format, selection string)
 	// counted is the table that takes one row for each record.
 	counted string
+	// rowsEach is how many of the records one message holds, and flushMs the engine's interval.
+	rowsEach, flushMs int
+	// more makes what the database has beside the table.
+	more []string
 
 	topic *testbed.Topic
 }
 
 func (b *bench) jsonLoad(w workload.Workload) *load {
 	return &load{
-		Workload: w, partitions: 4, records: b.records, message: w.Append, counted: "events",
+		Workload: w, partitions: 4, records: b.records, message: w.Append, counted: "events", rowsEach: 1, flushMs: 1000,
 		engine: func() (string, string, string) { return extractJSON(w) },
 	}
 }
@@ -38,9 +42,9 @@ func (b *bench) fill(l *load) {
 	client := b.kafka.Client(b.t, kgo.DefaultProduceTopic(l.topic.Name),
 		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(1_100_000), kgo.MaxBufferedRecords(1<<20))
 	defer client.Close()
-	for n := 0; n < l.records; {
+	for n, messages := 0, l.records/l.rowsEach; n < messages; {
 		var chunk []*kgo.Record
-		for size := 0; n < l.records && size < 16<<20; n++ {
+		for size := 0; n < messages && size < 16<<20; n++ {
 			chunk = append(chunk, &kgo.Record{Partition: int32(n % l.partitions), Value: l.message(nil, n)})
 			size += len(chunk[len(chunk)-1].Value) + 100
 		}
@@ -58,12 +62,13 @@ func (b *bench) discard(l *load) {
 func (b *bench) table(l *load) *testbed.Database {
 	db := b.server.Database(b.t)
 	db.Exec(b.t, l.CreateTable("events")+", parts_to_delay_insert = 100000, parts_to_throw_insert = 100000", "SYSTEM STOP MERGES events")
+	db.Exec(b.t, l.more...)
 	return db
 }
 
 // digest identifies a table's rows, and then drops them.
 func (b *bench) digest(db *testbed.Database) string {
-	digest := db.Value(b.t, "SELECT toString((count(), sum(cityHash64(toString(tuple(*)))))) FROM events")
+	digest := db.Value(b.t, "SELECT toString((count(), sum(cityHash64(toString(tuple(* EXCEPT '_batch')))))) FROM events")
 	db.Exec(b.t, "DROP DATABASE "+db.Name+" SYNC")
 	return digest
 }
@@ -97,10 +102,23 @@ func (b *bench) follow(l *load, db *testbed.Database, alive func()) float64 {
 	}
 }
 
-// runSluice loads a topic with the real binary, and every check on.
-func (b *bench) runSluice(l *load, db *testbed.Database) sample {
+// The names of the binaries: the working tree's, and the latest release's.
+const today, release = "sluice", "release"
+
+func (b *bench) start(binary string, settings testbed.Settings) *testbed.Process {
+	cmd := testbed.SluiceCommand(b.t, settings)
+	if binary == release {
+		cmd.Path = testbed.ReleaseBinary(b.t)
+	}
+	return testbed.StartProcess(b.t, cmd)
+}
+
+func (b *bench) runSluice(l *load, db *testbed.Database) sample { return b.run(today, l, db) }
+
+// run loads a topic with a real binary, and every check on.
+func (b *bench) run(binary string, l *load, db *testbed.Database) sample {
 	millions, before := float64(l.records)/1e6, b.cpuSeconds(b.server.PID())
-	worker := testbed.StartSluice(b.t, b.workerSettings(l, db))
+	worker := b.start(binary, b.workerSettings(l, db))
 	s := sample{recordsPerSecond: b.follow(l, db, func() {
 		if worker.Exited() {
 			b.t.Fatalf("%s: sluice ended early", l.Name)

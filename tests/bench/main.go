@@ -25,6 +25,8 @@ type bench struct {
 	records int
 	rounds  int
 	only    []string
+	// contenders names the binaries that are measured.
+	contenders []string
 	// settings are added to those of every worker.
 	settings testbed.Settings
 }
@@ -33,8 +35,9 @@ func main() {
 	suites := map[string]func(*bench){
 		"compare": (*bench).compare, "scale": (*bench).scale, "bounds": (*bench).bounds,
 		"latency": (*bench).latency, "workers": (*bench).workers, "idle": (*bench).idle, "outage": (*bench).outage,
+		"batches": (*bench).batches, "replicas": (*bench).replicas, "trickle": (*bench).trickle,
 	}
-	b := &bench{settings: testbed.Settings{}}
+	b := &bench{settings: testbed.Settings{}, contenders: []string{today}}
 	chosen := flag.String("suite", "compare", "comma-separated, from: "+strings.Join(slices.Sorted(maps.Keys(suites)), ", "))
 	only := flag.String("only", "", "the cases to run, comma-separated; all by default")
 	flag.IntVar(&b.records, "records", 2_000_000, "records in a topic")
@@ -42,6 +45,10 @@ func main() {
 	flag.Func("set", "a setting for the workers, as NAME=value without SLUICE_", func(pair string) error {
 		name, value, _ := strings.Cut(pair, "=")
 		b.settings[name] = value
+		return nil
+	})
+	flag.BoolFunc("release", "also run the latest release, in compare, batches, replicas and trickle", func(string) error {
+		b.contenders = []string{today, release}
 		return nil
 	})
 	flag.Parse()

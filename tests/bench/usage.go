@@ -8,13 +8,16 @@ import (
 	"strings"
 )
 
-// cpuSeconds is the CPU time that a running process has used, in all of its threads.
-func (b *bench) cpuSeconds(pid int) float64 {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	b.must(err)
-	// The user and system times, in hundredths of a second, are the 12th and 13th fields after the name.
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	return (b.number(fields[11]) + b.number(fields[12])) / 100
+// cpuSeconds is the CPU time that some running processes have used, in all of their threads.
+func (b *bench) cpuSeconds(pids ...int) (seconds float64) {
+	for _, pid := range pids {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+		b.must(err)
+		// The user and system times, in hundredths of a second, are the 12th and 13th fields after the name.
+		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+		seconds += (b.number(fields[11]) + b.number(fields[12])) / 100
+	}
+	return seconds
 }
 
 func (b *bench) number(text string) float64 {

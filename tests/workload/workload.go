@@ -13,12 +13,19 @@ import (
 	"sluice/coerce"
 )
 
+const (
+	seed    = 20310203
+	startMs = 1927843200_000 // 2031-02-03
+)
+
 // Workload is a table and the JSON messages for it.
 type Workload struct {
 	Name    string
 	Columns []coerce.Column
 	// OrderBy is the table's sorting key. Every table has the time column ts.
 	OrderBy string
+	// Options are those that its messages need.
+	Options coerce.Options
 	write   func(m *message)
 }
 
@@ -42,7 +49,6 @@ func (w Workload) CreateTable(name string) string {
 
 // Append appends the message of that number.
 func (w Workload) Append(dst []byte, n int) []byte {
-	const seed = 20310203
 	m := message{Rand: rand.New(rand.NewPCG(seed, uint64(n))), n: int64(n)}
 	w.write(&m)
 	return append(append(append(dst, '{'), strings.Join(m.members, ",")...), '}')
@@ -100,6 +106,5 @@ func (m *message) money() string { return m.below(500) + "." + m.below(10) + m.b
 
 // time is a millisecond later for each message, and then by so many more.
 func (m *message) time(laterMs int64) string {
-	const start = 1927843200_000 // 2031-02-03
-	return time.UnixMilli(start + m.n + laterMs).UTC().Format("2006-01-02T15:04:05.000Z")
+	return time.UnixMilli(startMs + m.n + laterMs).UTC().Format("2006-01-02T15:04:05.000Z")
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func newBuilder(t testing.TB, w workload.Workload) *coerce.Builder {
-	codec, err := coerce.NewCodec(json.Format{}, coerce.Options{})
+	codec, err := coerce.NewCodec(json.Format{}, w.Options)
 	require.NoError(t, err)
 	builder, err := codec.NewBuilder(w.Columns)
 	require.NoError(t, err)
@@ -39,7 +39,7 @@ func TestMessagesHaveTheStatedSizes(t *testing.T) {
 }
 
 func TestEveryMessageLoadsAndAllocatesNothing(t *testing.T) {
-	for _, w := range workload.All() {
+	for _, w := range append(workload.All(), workload.Changes()) {
 		t.Run(w.Name, func(t *testing.T) {
 			records, builder := w.Records(0, 1000), newBuilder(t, w)
 			require.Equal(t, records, w.Records(0, 1000))
@@ -108,7 +108,7 @@ func measure(b *testing.B, decode func()) {
 // BenchmarkDecode reports the CPU-seconds that a million messages take, in batches
 // of 50,000 that are added 1,000 at a time.
 func BenchmarkDecode(b *testing.B) {
-	for _, w := range workload.All() {
+	for _, w := range append(workload.All(), workload.Changes()) {
 		b.Run(w.Name, func(b *testing.B) {
 			records, builder := w.Records(1_000_000, 1_000_000+batch), newBuilder(b, w)
 			measure(b, func() {

@@ -31,8 +31,10 @@ func (w *worker) applySchema(v, schema *value.Value) (changed bool) {
 	if changed {
 		v.Text = ""
 	}
-	if t, found := logicalType(schema); found {
-		t.Convert(v, &w.writer.arena)
+	if schema.Get("name") != nil {
+		if t, found := logicalType(schema); found {
+			t.Convert(v, &w.writer.arena)
+		}
 	}
 	return changed || v.Kind != kind
 }
@@ -99,6 +101,7 @@ type connectTypes struct {
 	schema *value.Value
 	text   string
 	last   *declared.Type
+	known  knownSchemas
 }
 
 // messageType is the declared type of what the decoder wrote, or of the payload in that.

@@ -124,7 +124,8 @@ func FuzzBuilder(f *testing.F) {
 		require.NotEmpty(t, ends.Origins)
 		require.Equal(t, 1, min(len(rows[1]), 1)+len(all.Rejects)+all.Empty, "a message gives rows, a reject or a counted skip")
 		require.Equal(t, ends.Columns, decode(records[0], records[2]).Columns)
-		builder.main.plan.direct = false
+		require.Equal(t, all, decode(records...), "by the schemas that are known now")
+		builder.main.plan.direct, builder.main.plan.remembers = false, false
 		require.Equal(t, all, decode(records...))
 		alone := decode(records[1])
 		require.Equal(t, middle.Columns, alone.Columns)

@@ -16,12 +16,12 @@ const keptRoom = 4 << 20
 // jsonRows implements sink.
 func (w *worker) jsonRows(text []byte) error {
 	text = scan.WithoutBOM(text)
-	size := scan.Room(len(text))
-	if cap(w.room) < size {
-		w.room = make([]byte, size+size/4)
+	if w.plan.remembers {
+		if root := w.knownEnvelope(text); root != nil {
+			return w.row(root)
+		}
 	}
-	s := &w.scanner
-	s.Load(text, w.room[:size])
+	s := w.load(text)
 	for at := s.Space(0); at < s.End; at = s.Space(at) {
 		var err error
 		if s.Text[at] == '[' {
@@ -34,6 +34,15 @@ func (w *worker) jsonRows(text []byte) error {
 		}
 	}
 	return nil
+}
+
+func (w *worker) load(text []byte) *scan.Scanner {
+	size := scan.Room(len(text))
+	if cap(w.room) < size {
+		w.room = make([]byte, size+size/4)
+	}
+	w.scanner.Load(text, w.room[:size])
+	return &w.scanner
 }
 
 // quotedRows takes the rows of JSON that a producer has encoded a second time.
@@ -97,6 +106,8 @@ func (w *worker) jsonRow(at int) (next int, err error) {
 		return next, w.quotedRows(root.Text)
 	case root.Kind != value.Object:
 		return 0, Rejectf(Malformed, "the JSON has %s where the object of a row should be", value.Describe(root))
+	case w.plan.remembers:
+		w.connect.known.learn(root, arena.Used())
 	}
 	return next, w.row(root)
 }

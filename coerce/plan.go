@@ -45,6 +45,8 @@ type plan struct {
 	collects bool
 	// direct says that a JSON row's members can be stored while it is being read.
 	direct bool
+	// remembers says that a schema in Connect's envelope is read only once.
+	remembers bool
 	// ordering is what _version holds.
 	ordering ordering
 	recall   recallPlan
@@ -95,6 +97,7 @@ func newPlan(c *Codec, columns []Column) (*plan, error) {
 	p.tombstones = c.options.Tombstones == KeepTombstones
 	p.keepsKeyEnvelope = p.keepsKeyEnvelope || (p.tombstones && c.options.Envelope == NoEnvelope && p.root.below["payload"] != nil && len(p.root.below["payload"].children) > 0)
 	p.prepares = p.readsKey || p.tombstones || len(c.options.Match) > 0 || c.options.Decompress != NoCompression
+	p.remembers = c.options.Envelope != NoEnvelope
 	p.direct = c.options.Envelope == NoEnvelope && len(p.root.slots) == 0 && !p.matches && p.explode == nil
 	return p, nil
 }

@@ -177,6 +177,7 @@ func (w *worker) reset() {
 	w.start, w.replacesMs = w.serial, 0
 	w.schemas = slices.Delete(w.schemas, 0, len(w.schemas))
 	w.keys.trim()
+	w.connect.known.trim()
 	_, w.held = w.block.size()
 }
 

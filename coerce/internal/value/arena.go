@@ -79,6 +79,9 @@ func (a *Arena) Expect(n int) bool {
 	return !a.Full()
 }
 
+// Charge counts what another arena has given as if this one had.
+func (a *Arena) Charge(other *Arena) { a.handed, a.text = a.handed+other.Used(), a.text+other.text }
+
 // Err names the limit that a Full arena has passed.
 func (a *Arena) Err() error {
 	if a.MostText > 0 && a.text > a.MostText {

@@ -45,6 +45,9 @@ type Swap struct {
 	// Token is the same for all swaps from one read, and for no others.
 	Token string
 	Rows  []offsets.Row
+	// Passed, if it is set, may be called before Swap returns, to say that this swap has
+	// passed and will not be rolled back.
+	Passed func()
 }
 
 // Target is the table that is loaded, on all of its shards.

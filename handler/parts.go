@@ -96,8 +96,9 @@ func (s storeRows) Read(ctx context.Context) ([]offsets.Row, time.Time, error) {
 	return snapshot.Rows, snapshot.Now, err
 }
 
-func (s storeRows) Swap(ctx context.Context, after uint64, expires time.Time, token string, rows []offsets.Row) error {
-	return s.store.Swap(ctx, Swap{After: after, Expires: expires, Token: token, Rows: rows})
+func (s storeRows) Swap(ctx context.Context, after uint64, expires time.Time, token string, rows []offsets.Row) (passed bool, err error) {
+	err = s.store.Swap(ctx, Swap{After: after, Expires: expires, Token: token, Rows: rows, Passed: func() { passed = true }})
+	return passed, err
 }
 
 // aside is a call that runs beside a worker's loop.

@@ -74,7 +74,7 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 	}
 	w := &work{built: built{records: d.Kept}, phases: d.Phases, oldestMs: d.OldestMs}
 	var halt *offsets.Halt
-	err = p.register.Update(ctx, func(state *offsets.State) error {
+	err = p.register.UpdateFenced(ctx, func(state *offsets.State) error {
 		if b := state.Batch(batch.ID); b != nil && b.Attempt.Worker == p.register.Worker && b.PlannedAt.Equal(batch.PlannedAt) {
 			return offsets.ErrUnchanged
 		}

@@ -96,7 +96,8 @@ func (db *DB) AddRevision(ctx context.Context, r Revision) (bool, error) {
 		db.Own(definitionsTable), r.Number, r.WriteID, Literal(r.By), Literal(r.Summary), Literal(r.Document))
 	err := db.state.use(ctx, func(s *conn.Session, h *home) error {
 		// No pipeline's name holds a NUL, so this register is none of theirs. With no quorum, it is never rolled back.
-		return runSwap(ctx, s, h, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql, quorumOf("0", quorumWait))
+		_, err := runSwap(ctx, s, h, db.state.database+"\x00"+definitionsTable, fmt.Sprint(r.Number), sql, quorumOf("0", quorumWait))
+		return err
 	})
 	if err != nil {
 		return false, err

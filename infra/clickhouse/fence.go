@@ -57,10 +57,7 @@ func (in fencedInsert) run(ctx context.Context, p *conn.Pipe) (ack handler.Ack, 
 			}
 			return running.Err()
 		},
-		OnProfileEvents: func(_ context.Context, events []ch.ProfileEvent) error {
-			count(&ack, events)
-			return nil
-		},
+		OnProfileEvents: counter(&ack),
 	}, in.settings)
 	switch {
 	case stopped != nil:
@@ -94,20 +91,21 @@ func (in fencedInsert) pass(ctx context.Context) error {
 	return nil
 }
 
-// count adds up the events of a whole query, which are those of no one thread.
-func count(ack *handler.Ack, events []ch.ProfileEvent) {
-	for _, e := range events {
-		if e.ThreadID != 0 {
-			continue
+// counter adds up the events of a whole query, which are those of no one thread.
+func counter(ack *handler.Ack) func(context.Context, []ch.ProfileEvent) error {
+	return func(_ context.Context, events []ch.ProfileEvent) error {
+		for _, e := range events {
+			switch {
+			case e.ThreadID != 0:
+			case e.Name == "InsertedRows":
+				ack.Rows += int(e.Value)
+			case e.Name == "MergeTreeDataWriterBlocks":
+				ack.Blocks += int(e.Value)
+			case e.Name == "DuplicatedInsertedBlocks":
+				ack.Duplicates += int(e.Value)
+			}
 		}
-		switch e.Name {
-		case "InsertedRows":
-			ack.Rows += int(e.Value)
-		case "MergeTreeDataWriterBlocks":
-			ack.Blocks += int(e.Value)
-		case "DuplicatedInsertedBlocks":
-			ack.Duplicates += int(e.Value)
-		}
+		return nil
 	}
 }
 

@@ -145,7 +145,8 @@ func (st *store) writeOver(ctx context.Context, s *conn.Session, h *home, top to
 		swap.Rows[i].Seq, swap.Rows[i].WriteID = seq+1, id
 	}
 	st.log.Info("writing the state again, since its last write did not reach enough replicas", "server", s.Address, "seq", seq)
-	return runSwap(ctx, s, h, st.pipeline, dedup.SwapToken(st.pipeline, after, seq+1), st.swapSQL(swap), quorumOf("0", quorumWait))
+	_, err := runSwap(ctx, s, h, st.pipeline, dedup.SwapToken(st.pipeline, after, seq+1), st.swapSQL(swap), quorumOf("0", quorumWait))
+	return err
 }
 
 // revived says that a write which was rolled back has come back beside the one that took

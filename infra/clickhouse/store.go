@@ -149,7 +149,11 @@ func (st *store) Swap(ctx context.Context, swap handler.Swap) error {
 			return fault.Misconfigured("%s does not exist on %s. To create it, run: sluice doctor --fix", st.state.name(offsetsTable), s.Address)
 		}
 		err := st.state.quorum.write(h, func(quorum settings.Set) error {
-			return runSwap(ctx, s, h, st.pipeline, swap.Token, st.swapSQL(swap), quorum)
+			passed, err := runSwap(ctx, s, h, st.pipeline, swap.Token, st.swapSQL(swap), quorum)
+			if passed && swap.Passed != nil {
+				swap.Passed()
+			}
+			return err
 		})
 		if missedQuorum(err) {
 			return nil // The read that follows finds out.
@@ -159,24 +163,28 @@ func (st *store) Swap(ctx context.Context, swap handler.Swap) error {
 }
 
 // runSwap runs a guarded INSERT so that, of those from one read of the register,
-// one passes at most.
-func runSwap(ctx context.Context, s *conn.Session, h *home, register, token, sql string, quorum settings.Set) error {
-	if h.replicated() {
-		// The first writer of a token wins.
-		return s.Exec(ctx, conn.Query{SQL: sql, Settings: settings.OneBlock().With(settings.Tokened(digest(register)+"-"+token), quorum)})
-	}
+// one passes at most. It reports whether the server counted this one's rows as new.
+func runSwap(ctx context.Context, s *conn.Session, h *home, register, token, sql string, quorum settings.Set) (passed bool, err error) {
 	// The server runs one query of an id at a time. There is no token, since a
 	// crash can keep a token and lose its rows, and no swap would pass again.
+	id, exclusive := "sluice-swap-"+digest(register), settings.Untokened()
+	if h.replicated() {
+		// The first writer of a token wins.
+		id, exclusive = "", settings.Tokened(digest(register)+"-"+token).With(quorum)
+	}
+	var ack handler.Ack
 	// It goes through a pipe, because a session would be closed at each lost race.
-	return s.Pipe(ctx, func(p *conn.Pipe) error {
+	err = s.Pipe(ctx, func(p *conn.Pipe) error {
 		ctx, cancel := context.WithTimeout(ctx, s.Dialer.Timeout)
 		defer cancel()
-		err := p.Do(ctx, ch.Query{Body: sql, QueryID: "sluice-swap-" + digest(register)}, s.SettingsOf(conn.Query{Settings: settings.OneBlock().With(settings.Untokened())}))
+		err := p.Do(ctx, ch.Query{Body: sql, QueryID: id, OnProfileEvents: counter(&ack)},
+			s.SettingsOf(conn.Query{Settings: settings.OneBlock().With(exclusive, settings.Set{"send_profile_events": "1"})}))
 		if fault.HasCode(err, proto.ErrQueryWithSameIDIsAlreadyRunning) {
 			return nil
 		}
 		return err
 	})
+	return err == nil && ack.Blocks > 0 && ack.Duplicates == 0, err
 }
 
 // swapSQL holds the rows itself, so that the server never waits for the client

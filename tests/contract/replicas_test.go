@@ -139,14 +139,20 @@ func TestTheStateOnTwoReplicas(t *testing.T) {
 		for round := range 5 {
 			var racers errgroup.Group
 			var swaps []handler.Swap
+			told := make(chan string, len(workers))
 			for i, db := range workers {
 				swaps = append(swaps, swapAfter(r.read(db), fmt.Sprint(round, i)))
+				swaps[i].Passed = func() { told <- fmt.Sprint(round, i) }
 			}
 			for i, db := range workers {
 				racers.Go(func() error { return db.Store().Swap(t.Context(), swaps[i]) })
 			}
 			require.NoError(t, racers.Wait())
 			require.Equal(t, r.says(workers[0]), r.says(workers[1]))
+			// The winner is not told where its quorum was slow.
+			for len(told) > 0 {
+				require.Equal(t, r.says(workers[0]), <-told)
+			}
 		}
 		require.Empty(t, r.dbs[0].Ints(t, "SELECT seq FROM sluice_offsets GROUP BY seq HAVING count() > 1"))
 		require.EqualValues(t, 5, r.dbs[0].Int(t, "SELECT uniqExact(data) FROM sluice_offsets"))
@@ -200,7 +206,9 @@ func TestTheStateOnTwoReplicas(t *testing.T) {
 		r.write(a, "both have it")
 		require.Equal(t, "both have it", r.says(b))
 		r.dbs[1].Exec(t, "SYSTEM STOP FETCHES sluice_offsets")
-		require.NoError(t, a.Store().Swap(t.Context(), swapAfter(r.read(a), "open")))
+		open := swapAfter(r.read(a), "open")
+		open.Passed = func() { t.Error("a write whose quorum is open was said to have passed") }
+		require.NoError(t, a.Store().Swap(t.Context(), open))
 		// A merge keeps the rows of a part that is rolled back.
 		r.dbs[0].Exec(t, "OPTIMIZE TABLE sluice_offsets FINAL SETTINGS alter_sync = 1")
 		r.kill(0, 1)

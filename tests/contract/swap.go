@@ -26,13 +26,13 @@ func swapFacts() []fact {
 			s.swap(s.Store, 0, rows)
 			s.top(s.Worker().Store, rows)
 		}},
-		{"of two swaps from one read, only the first passes", Setup{}, func(s *scene) {
+		{"of two swaps from one read, only the first passes, and is told so", Setup{}, func(s *scene) {
 			other := s.Worker().Store
-			s.swap(s.Store, 0, state(1, 11, 2))
-			s.swap(other, 0, state(1, 12, 2))
+			require.True(s, s.swap(s.Store, 0, state(1, 11, 2)))
+			require.False(s, s.swap(other, 0, state(1, 12, 2)))
 			s.top(other, state(1, 11, 2))
-			s.swap(other, 11, state(2, 22, 2))
-			s.swap(s.Store, 11, state(2, 21, 2))
+			require.True(s, s.swap(other, 11, state(2, 22, 2)))
+			require.False(s, s.swap(s.Store, 11, state(2, 21, 2)))
 			s.top(s.Store, state(2, 22, 2))
 		}},
 		{"a swap that comes again does not undo a later one", Setup{}, func(s *scene) {
@@ -86,9 +86,12 @@ func (s *scene) read(store handler.Store) handler.Snapshot {
 	return snapshot
 }
 
-func (s *scene) swap(store handler.Store, after uint64, rows []offsets.Row) {
+// swap reports whether the store said that it passed.
+func (s *scene) swap(store handler.Store, after uint64, rows []offsets.Row) (passed bool) {
 	swap := handler.Swap{After: after, Expires: s.read(store).Now.Add(patience), Token: fmt.Sprint(rows[0].Seq), Rows: rows}
+	swap.Passed = func() { passed = true }
 	require.NoError(s, store.Swap(s.ctx, swap))
+	return passed
 }
 
 // top requires that these are all the rows at the highest seq.

@@ -351,7 +351,7 @@ func (r *rig) queriesForEachBatch() float64 {
 	return float64(queries) / (batches - 1)
 }
 
-func TestABatchCostsNoMoreQueriesThanInTheRelease(t *testing.T) {
+func TestABatchCostsFewerQueriesThanInTheRelease(t *testing.T) {
 	today := newRig(t, viewSchema()...)
 	released := newRigOn(t, today.kafka, today.db.Server, viewSchema()...)
 	var then float64
@@ -359,5 +359,5 @@ func TestABatchCostsNoMoreQueriesThanInTheRelease(t *testing.T) {
 	now := today.queriesForEachBatch()
 	t.Logf("queries for each batch: %.2f, and %.2f in the release", now, then)
 	// The fractions are what a worker does by the clock.
-	require.LessOrEqual(t, math.Floor(now), math.Floor(then))
+	require.Less(t, math.Floor(now), math.Floor(then))
 }

@@ -83,14 +83,20 @@ func (s *store) Swap(ctx context.Context, swap handler.Swap) error {
 		return errServerAway
 	}
 	// A swap whose quorum stays open is rolled back unseen, or a reader writes a copy of it under another id.
-	switch open := s.replicas == 2 && s.strikes(openQuorum, tense); {
+	passed := false
+	switch open, before := s.replicas == 2 && s.strikes(openQuorum, tense), len(s.own.writes); {
 	case !open:
 		s.guardAndWrite(swap)
+		passed = len(s.own.writes) > before
 	case s.chance(0.5):
 		s.guardAndWrite(swap)
 		s.rewrite(s.state())
 	}
-	return s.reply(ctx, tense)
+	err := s.reply(ctx, tense)
+	if err == nil && passed && swap.Passed != nil {
+		swap.Passed()
+	}
+	return err
 }
 
 // rewrite swaps in a state that was read just now.

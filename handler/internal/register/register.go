@@ -17,7 +17,7 @@ import (
 // Store is the offsets table, as handler.Store describes it.
 type Store interface {
 	Read(ctx context.Context) (rows []offsets.Row, now time.Time, err error)
-	Swap(ctx context.Context, after uint64, expires time.Time, token string, rows []offsets.Row) error
+	Swap(ctx context.Context, after uint64, expires time.Time, token string, rows []offsets.Row) (passed bool, err error)
 }
 
 // Runtime is the caller's time and chance.
@@ -143,18 +143,27 @@ func (r *Register) decode(rows []offsets.Row) (*offsets.State, error) {
 	return offsets.Decode(r.Pipeline, rows)
 }
 
-// swap tries once to write next over the write that was read at a time. Only a
-// read tells whether it passed.
-func (r *Register) swap(ctx context.Context, after uint64, readAt time.Time, next *offsets.State) error {
+// swap tries once to write next over the write that was read at a time. Unless the
+// server says that it passed, only a read tells.
+func (r *Register) swap(ctx context.Context, after uint64, readAt time.Time, next *offsets.State) (passed bool, err error) {
 	next.WriteID = r.Runtime.Random() | 1
 	rows, err := next.Encode()
 	if err != nil {
-		return err
+		return false, err
 	}
 	r.mu.Lock()
 	r.written = next
 	r.mu.Unlock()
 	return r.Store.Swap(ctx, after, readAt.Add(r.Deadline), dedup.SwapToken(next.Pipeline, after, next.Seq), rows)
+}
+
+// believe takes a state that has been swapped in for the latest, with the times of the read before it.
+func (r *Register) believe(from Snapshot, next *offsets.State) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if next.Seq > r.last.Seq {
+		r.last = Snapshot{next, from.Now, from.Local}
+	}
 }
 
 // Replace swaps a state in over rows that make none, and reports whether it is
@@ -175,7 +184,7 @@ func (r *Register) Replace(ctx context.Context, state *offsets.State) (bool, err
 			}
 			seq, writeID := offsets.Top(rows)
 			state.Seq = max(seq, state.Seq) + 1
-			if err := r.swap(ctx, writeID, now, state.Clone()); err != nil {
+			if _, err := r.swap(ctx, writeID, now, state.Clone()); err != nil {
 				return false, err
 			}
 		}

@@ -34,6 +34,16 @@ func NoChange(*offsets.State) error { return offsets.ErrUnchanged }
 
 // Update swaps in a change, along with the finish that is carried.
 func (r *Register) Update(ctx context.Context, change Change) error {
+	return r.update(ctx, change, false)
+}
+
+// UpdateFenced is Update for a change after which nothing is written until a fence has read
+// the state again. So where the server says that the swap passed, it is not read back.
+func (r *Register) UpdateFenced(ctx context.Context, change Change) error {
+	return r.update(ctx, change, true)
+}
+
+func (r *Register) update(ctx context.Context, change Change, fenced bool) error {
 	swaps := swapper{Register: r, outage: r.Wait.Begin()}
 	// An error of the change is believed only of a state read during this call.
 	fresh := false
@@ -64,7 +74,7 @@ func (r *Register) Update(ctx context.Context, change Change) error {
 			if err := offsets.CheckChange(from.State, next); err != nil {
 				return err
 			}
-			won, err := swaps.try(ctx, from, next)
+			won, err := swaps.try(ctx, from, next, fenced && verdict == nil)
 			if err == nil && !won {
 				mustRead, err = swaps.pause(ctx)
 			}
@@ -98,13 +108,17 @@ type swapper struct {
 }
 
 // try swaps, reads the state back, and reports whether it is the one written.
-func (w *swapper) try(ctx context.Context, from Snapshot, next *offsets.State) (bool, error) {
+func (w *swapper) try(ctx context.Context, from Snapshot, next *offsets.State, fenced bool) (bool, error) {
 	next.Seq = from.Seq + 1
 	if from.Seq == 0 {
 		next.Seq += w.spent
 	}
 	began := w.Runtime.Now()
-	failure := w.swap(ctx, from.WriteID, from.Now, next)
+	passed, failure := w.swap(ctx, from.WriteID, from.Now, next)
+	if passed && fenced {
+		w.believe(from, next)
+		return true, nil
+	}
 	if failure != nil {
 		if err := w.outage.Wait(ctx, failure); err != nil {
 			return false, err

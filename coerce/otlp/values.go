@@ -30,6 +30,9 @@ type attribute struct {
 }
 
 func (d *decoder) anyValue(raw []byte) (v anyValue) {
+	if text, rest := short(raw, stringValue); text != nil && len(rest) == 0 {
+		return anyValue{number: stringValue, bytes: text}
+	}
 	for c := d.walk(raw, anyValueType); c.next(); {
 		v = anyValue{c.number, c.bits, c.bytes}
 	}
@@ -39,11 +42,16 @@ func (d *decoder) anyValue(raw []byte) (v anyValue) {
 // push adds a KeyValue to d.attributes.
 func (d *decoder) push(raw []byte) {
 	var a attribute
-	for c := d.walk(raw, keyValueType); c.next(); {
-		if c.number == 1 {
-			a.key = c.bytes
-		} else {
-			a.anyValue = d.anyValue(c.bytes)
+	key, rest := short(raw, 1)
+	if inner, rest := short(rest, 2); key != nil && inner != nil && len(rest) == 0 {
+		a.key, a.anyValue = key, d.anyValue(inner)
+	} else {
+		for c := d.walk(raw, keyValueType); c.next(); {
+			if c.number == 1 {
+				a.key = c.bytes
+			} else {
+				a.anyValue = d.anyValue(c.bytes)
+			}
 		}
 	}
 	if len(d.attributes) >= mostAttributes {

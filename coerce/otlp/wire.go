@@ -23,6 +23,15 @@ func (d *decoder) walkAgain(raw []byte, of *message) cursor {
 	return cursor{d: d, of: of, rest: raw, again: true}
 }
 
+// short takes a field of that number and under 128 bytes off the start of a message, or gives
+// nil. Most attributes are made of such, and need no cursor.
+func short(raw []byte, number byte) (field, rest []byte) {
+	if len(raw) < 2 || raw[0] != number<<3|byte(protowire.BytesType) || raw[1] >= 0x80 || len(raw) < 2+int(raw[1]) {
+		return nil, nil
+	}
+	return raw[2 : 2+int(raw[1])], raw[2+int(raw[1]):]
+}
+
 // nextOf moves to the next field of one number.
 func (c *cursor) nextOf(number int) bool {
 	for c.next() {

@@ -14,7 +14,7 @@ const LogsPerMessage = 100
 // Logs is a table for AppendLogs's messages.
 func Logs() Workload {
 	return Workload{
-		Name: "otlp", OrderBy: "(ServiceName, ts)", Options: coerce.Options{Envelope: coerce.OTLPLogs, Paths: coerce.ByColumn{"ts": "Timestamp"}},
+		Name: "otlp", OrderBy: "(ServiceName, ts)", Options: coerce.Options{Paths: coerce.ByColumn{"ts": "Timestamp"}},
 		Columns: columns(`
 			ts DateTime64(9, 'UTC')
 			TraceId String

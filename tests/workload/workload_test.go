@@ -14,6 +14,7 @@ import (
 
 	"sluice/coerce"
 	"sluice/coerce/json"
+	"sluice/coerce/otlp"
 	"sluice/tests/workload"
 )
 
@@ -122,4 +123,22 @@ func BenchmarkDecode(b *testing.B) {
 			b.ReportMetric(float64(builder.Size())/batch, "B/row")
 		})
 	}
+}
+
+// BenchmarkLogs is BenchmarkDecode for OTLP, by the log record.
+func BenchmarkLogs(b *testing.B) {
+	w := workload.Logs()
+	codec, err := coerce.NewCodec(otlp.Format{}, w.Options)
+	require.NoError(b, err)
+	builder, err := codec.NewBuilder(w.Columns)
+	require.NoError(b, err)
+	var records []coerce.Record
+	for n := range batch / workload.LogsPerMessage {
+		records = append(records, coerce.Record{Offset: int64(n), Value: workload.AppendLogs(nil, n)})
+	}
+	measure(b, func() {
+		builder.Reset()
+		require.NoError(b, builder.Add(records))
+		require.Equal(b, batch, builder.Result().Block.Rows())
+	})
 }

@@ -2,10 +2,12 @@ package kafka
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"sluice/handler"
 	"sluice/offsets"
@@ -134,4 +136,24 @@ func TestJoiningWithWrongSettingsSaysWhich(t *testing.T) {
 
 	_, err := open(t, Config{Brokers: []string{k.Addr}, Properties: map[string]string{"NO_SUCH": "1"}}).Join("group", []string{topic.Name})
 	requireType[*handler.ConfigError](t, err, `"no.such"`)
+}
+
+// After a broker's restart, a group can keep a member that will never join again. It is
+// waited for as long as any member has asked.
+func TestAMemberThatNeverJoinsAgainHoldsTheGroupForSecondsOnly(t *testing.T) {
+	t.Parallel()
+	for session, want := range map[string]int32{"": 10_000, "30000": 30_000} {
+		k := testbed.StartFakeKafka(t)
+		var asked atomic.Int32
+		k.Fake().ControlKey(kmsg.JoinGroup.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			asked.Store(request.(*kmsg.JoinGroupRequest).RebalanceTimeoutMillis)
+			return nil, nil, false
+		})
+		cfg := at(k)
+		if session != "" {
+			cfg.Properties = map[string]string{"SESSION_TIMEOUT_MS": session}
+		}
+		alone(t, open(t, cfg), k.Topic(t, 1))
+		require.Equal(t, want, asked.Load())
+	}
 }

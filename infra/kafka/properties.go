@@ -157,6 +157,9 @@ func defaults(r role, prefetchBytes int, chosen properties) properties {
 		p["partition.assignment.strategy"] = "cooperative-sticky"
 		p["session.timeout.ms"] = strconv.Itoa(session)
 		p["heartbeat.interval.ms"] = strconv.Itoa(min(1000, chosen.number("session.timeout.ms", session)/3+1))
+		// This is also how long a rebalance waits for a member that the broker still lists, as it
+		// can after a restart. A live one answers at once.
+		p["max.poll.interval.ms"] = strconv.Itoa(max(10_000, chosen.number("session.timeout.ms", session)))
 	}
 	return p
 }

@@ -16,7 +16,8 @@ const keptRoom = 4 << 20
 // jsonRows implements sink.
 func (w *worker) jsonRows(text []byte) error {
 	text = scan.WithoutBOM(text)
-	if w.plan.remembers {
+	// Quoted text is in the arena, so a try that fails may have written over it.
+	if w.plan.remembers && !w.quoted {
 		if root := w.knownEnvelope(text); root != nil {
 			return w.row(root)
 		}
@@ -106,7 +107,7 @@ func (w *worker) jsonRow(at int) (next int, err error) {
 		return next, w.quotedRows(root.Text)
 	case root.Kind != value.Object:
 		return 0, Rejectf(Malformed, "the JSON has %s where the object of a row should be", value.Describe(root))
-	case w.plan.remembers:
+	case w.plan.remembers && !w.quoted:
 		w.connect.known.learn(root, arena.Used())
 	}
 	return next, w.row(root)

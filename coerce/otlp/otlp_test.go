@@ -2,7 +2,9 @@ package otlp
 
 import (
 	"bytes"
+	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -127,6 +129,39 @@ func distinct(n int) (members []byte) {
 		members = append(members, in([]byte{byte('0' + i)}, 1, 1)...)
 	}
 	return members
+}
+
+// A length that is padded to two bytes means the same, and only a cursor reads it.
+func TestShortAttributesAreReadAsAnyOthers(t *testing.T) {
+	table := everyField(t, Format{})
+	message := func(seed uint64, padded bool) []byte {
+		r := rand.New(rand.NewPCG(seed, 0))
+		field := func(number byte, inner []byte) []byte {
+			if padded && len(inner) < 0x80 {
+				return append([]byte{number<<3 | byte(protowire.BytesType), 0x80 | byte(len(inner)), 0}, inner...)
+			}
+			return in(inner, protowire.Number(number))
+		}
+		pick := func(from ...[]byte) []byte { return from[r.IntN(len(from))] }
+		text := func() []byte {
+			return pick(nil, []byte("a"), []byte("b\xff"), bytes.Repeat([]byte("c"), 123+r.IntN(7)))
+		}
+		// An unknown field, one of the wrong type, and one that is cut short.
+		odd := func() []byte { return pick(field(15, text()), []byte{1 << 3, 1}, []byte{1<<3 | 2, 0x7f}) }
+		var record []byte
+		for range 1 + r.IntN(3) {
+			plain := field(stringValue, text())
+			value := pick(plain, plain, plain, nil, []byte{intValue << 3, 7}, field(bytesValue, text()), field(arrayValue, field(1, plain)),
+				slices.Concat(plain, field(stringValue, text())), slices.Concat(plain, odd()))
+			k, v := field(1, text()), field(2, value)
+			pair := slices.Concat(k, v)
+			record = append(record, in(pick(pair, pair, pair, k, v, slices.Concat(v, k), slices.Concat(pair, field(1, text())), slices.Concat(pair, odd())), 6)...)
+		}
+		return in(record, 1, 2, 2)
+	}
+	for seed := range uint64(2000) {
+		require.Equal(t, table.Text(t, message(seed, true)), table.Text(t, message(seed, false)), "seed %d", seed)
+	}
 }
 
 func TestDecodingAllocatesLittle(t *testing.T) {

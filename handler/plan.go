@@ -74,7 +74,11 @@ func (p *planner) plan(ctx context.Context, d *intake.Draft) (*work, error) {
 	}
 	w := &work{built: built{records: d.Kept}, phases: d.Phases, oldestMs: d.OldestMs}
 	var halt *offsets.Halt
-	err = p.register.UpdateFenced(ctx, func(state *offsets.State) error {
+	update := p.register.UpdateFenced
+	if d.Result.Block.Rows() == 0 {
+		update = p.register.Update // It may pass no fence.
+	}
+	err = update(ctx, func(state *offsets.State) error {
 		if b := state.Batch(batch.ID); b != nil && b.Attempt.Worker == p.register.Worker && b.PlannedAt.Equal(batch.PlannedAt) {
 			return offsets.ErrUnchanged
 		}

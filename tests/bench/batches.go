@@ -67,7 +67,8 @@ func (b *bench) compareTiny(l *load, quorum string, fresh func() (db *testbed.Da
 	fmt.Printf("bare     %5.1f inserts/s, %5.1f ms of the servers' CPU for each\n", bare.recordsPerSecond, bare.serverCPU)
 	for _, name := range b.contenders {
 		s := median(samples[name])
-		fmt.Printf("%-8s %5.1f batches/s, %5.1f ms of the servers' CPU for each; %.2f of the bare rate\n", name, s.recordsPerSecond, s.serverCPU, s.recordsPerSecond/bare.recordsPerSecond)
+		fmt.Printf("%-8s %5.1f batches/s, %5.1f ms of the servers' CPU for each, %.1f more than bare; %.2f of the bare rate\n",
+			name, s.recordsPerSecond, s.serverCPU, s.serverCPU-bare.serverCPU, s.recordsPerSecond/bare.recordsPerSecond)
 	}
 	b.discard(l)
 }
@@ -99,7 +100,8 @@ func (b *bench) replicas() {
 func (b *bench) trickle() {
 	const perSecond, seconds = 1000, 20
 	l := b.jsonLoad(workload.Main())
-	l.records, l.settings, l.flushMs = perSecond*seconds, testbed.Settings{"BATCH_INTERVAL": "200ms"}, 200
+	l.records, l.settings = perSecond*seconds, testbed.Settings{"BATCH_INTERVAL": "200ms"}
+	l.consumers, l.flushMs = 1, 200 // Each consumer would make a part of its own.
 	var digests []string
 	for _, name := range append([]string{"engine"}, b.contenders...) {
 		l.topic = b.kafka.Topic(b.t, l.partitions)

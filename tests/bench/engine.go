@@ -33,7 +33,7 @@ func tupleOf(w workload.Workload, name string) (tuple, selection string) {
 	return "Tuple(" + strings.Join(fields, ", ") + ")", strings.Join(picks, ", ")
 }
 
-// runEngine loads a topic with the Kafka engine: two consumers with a thread each, and blocks as large as sluice's.
+// runEngine loads a topic with the Kafka engine: consumers with a thread each, and blocks as large as sluice's.
 func (b *bench) runEngine(l *load, db *testbed.Database) sample {
 	columns, format, query := l.engine()
 	if !strings.Contains(query, "FROM queue") {
@@ -42,7 +42,7 @@ func (b *bench) runEngine(l *load, db *testbed.Database) sample {
 	before := b.cpuSeconds(b.server.PID())
 	db.Exec(b.t, fmt.Sprintf(`CREATE TABLE queue (%s) ENGINE = Kafka SETTINGS kafka_broker_list = '%s', kafka_topic_list = '%s',
 		kafka_group_name = '%s', kafka_max_block_size = %d, kafka_poll_timeout_ms = 100, kafka_flush_interval_ms = %d,
-		kafka_num_consumers = 2, kafka_thread_per_consumer = 1, %s`, columns, b.kafka.Addr, l.topic.Name, db.Name, 100_000/l.rowsEach, l.flushMs, format),
+		kafka_num_consumers = %d, kafka_thread_per_consumer = 1, %s`, columns, b.kafka.Addr, l.topic.Name, db.Name, 100_000/l.rowsEach, l.flushMs, l.consumers, format),
 		"CREATE MATERIALIZED VIEW feed TO events AS "+query)
 	s := sample{recordsPerSecond: b.follow(l, db, func() {})}
 	s.serverCPU = (b.cpuSeconds(b.server.PID()) - before) / (float64(l.records) / 1e6)

@@ -21,8 +21,10 @@ type load struct {
 	engine func() (columns, format, selection string)
 	// counted is the table that takes one row for each record.
 	counted string
-	// rowsEach is how many of the records one message holds, and flushMs the engine's interval.
-	rowsEach, flushMs int
+	// rowsEach is how many of the records one message holds.
+	rowsEach int
+	// consumers and flushMs tune the engine.
+	consumers, flushMs int
 	// more makes what the database has beside the table.
 	more []string
 
@@ -31,7 +33,7 @@ type load struct {
 
 func (b *bench) jsonLoad(w workload.Workload) *load {
 	return &load{
-		Workload: w, partitions: 4, records: b.records, message: w.Append, counted: "events", rowsEach: 1, flushMs: 1000,
+		Workload: w, partitions: 4, records: b.records, message: w.Append, counted: "events", rowsEach: 1, consumers: 2, flushMs: 1000,
 		engine: func() (string, string, string) { return extractJSON(w) },
 	}
 }

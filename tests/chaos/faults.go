@@ -60,7 +60,9 @@ func (w *world) catalogue() []fault {
 	if w.keeper != nil {
 		return append(faults, replicaFaults()...)
 	}
-	faults = append(faults, chores()...)
+	if w.options.chores {
+		faults = append(faults, chores()...)
+	}
 	if w.shards > 1 {
 		faults = append(faults, fault{"a failing address of a shard", 20, false, failAddress})
 	}

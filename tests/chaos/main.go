@@ -26,7 +26,7 @@ type options struct {
 	replicas, brokers int
 	gap, deadline     time.Duration
 	logs              string
-	token             bool
+	token, chores     bool
 }
 
 func main() {
@@ -42,6 +42,7 @@ func main() {
 	flag.DurationVar(&o.deadline, "deadline", 4*time.Second, "the insert deadline, which freezes outlast; raise it on a busy machine")
 	flag.StringVar(&o.logs, "logs", "", "a folder for the workers' logs (default: a new one, kept if the run fails)")
 	flag.BoolVar(&o.token, "token", false, "give each doubt after a kill of ClickHouse to a worker with ON_DOUBT=token, before a person")
+	flag.BoolVar(&o.chores, "chores", true, "alter, refill and swap the tables too; the halts that this causes can hide those of a kill")
 	short := flag.Bool("short", false, "the form that CI runs: 40 faults over 200,000 records")
 	flag.Parse()
 	if *short {

@@ -134,7 +134,7 @@ func (c *Case) look(lacking []int) *Step {
 	a := &c.Batch.Attempt
 	if a.Send != offsets.SendMissing {
 		unknown := slices.ContainsFunc(lacking, func(i int) bool { return c.Tries[i] == Unknown })
-		if c.Missing == nil && unknown && a.Number == 0 && c.noEvidence() == "" && !c.Transformed && len(c.Open.Silent) == 0 {
+		if c.Missing == nil && unknown && c.noEvidence() == "" && !c.Transformed && len(c.Open.Silent) == 0 {
 			return &Step{Action: Look}
 		}
 		return nil

@@ -108,6 +108,8 @@ func (s *story) play(line string) {
 	switch w := s.worker(name); deed {
 	case "plans orders/0 [100,200)":
 		s.plan(w)
+	case "begins anew, having sent nothing":
+		s.carryOut(w, dedup.Step{Action: dedup.Begin, Attempt: offsets.SendAll})
 	case "dies":
 		delete(s.workers, name)
 	case "has other settings":

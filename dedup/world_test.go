@@ -156,6 +156,7 @@ func (s *server) happenings() map[string]func() {
 		"somebody changes the value on which the view's target is divided":  func() { clear(last.tokens); last.Text++ },
 		"somebody changes the time zone of the sorting key":                 func() { root.Columns, root.key = []byte("zone"), 2; clear(root.tokens) },
 		"a merge sums one of the batch's parts to nothing":                  func() { clear(root.tokens); root.vanished = true },
+		"somebody detaches its partition, and attaches it again":            func() { clear(root.tokens); root.vanished = true },
 		"another writer adds 1,100 blocks":                                  func() { crowd(1100, 1100) },
 		"another writer adds 1,100 blocks to a partition, which is dropped": func() { crowd(0, 1100) },
 		"another writer's 1,100 asynchronous inserts make three blocks":     func() { crowd(3, 1100) },

@@ -66,7 +66,9 @@ func (s *settler) markLoaded(ctx context.Context, w *work) error {
 			open = append(open, l)
 		}
 	})
-	if err == nil && len(open) > 0 {
+	// An attempt that had every record has loaded all that it did not reject, whatever compaction has taken since.
+	hadAll := !w.LettersWritten && !unwritten && w.batch.Attempt.Expected.Counts.Records == w.batch.Records
+	if err == nil && len(open) > 0 && !hadAll {
 		var loaded map[recordID]bool
 		loaded, err = s.loadedRecords(ctx, w)
 		open = slices.DeleteFunc(open, func(l Letter) bool { return !loaded[idOf(&l.Record)] })

@@ -39,7 +39,8 @@ func (s *settler) rebuild(ctx context.Context, w *work) error {
 	began := s.Runtime.Now()
 	rejected, found := map[recordID]coerce.Reject{}, map[recordID]bool{}
 	err := s.eachLetter(ctx, &w.batch, func(l Letter) {
-		if l.LoadedBy == w.batch.ID {
+		// What a person sets aside is opened again, since the rows behind a mark may be gone.
+		if l.LoadedBy == w.batch.ID && w.batch.Attempt.Send != offsets.SendLetters {
 			found[idOf(&l.Record)] = true
 		} else if l.LoadedBy == 0 && dedup.Rejected(&w.batch, l.Batch, l.Time) && (l.Cause == coerce.Refused || !dedup.LettersUnclear(&w.batch)) {
 			rejected[idOf(&l.Record)] = coerce.Reject{Cause: l.Cause, Column: l.Column, Reason: l.Reason}

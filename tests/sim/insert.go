@@ -173,7 +173,9 @@ func (c *clickhouse) commitPart(o *rowsInsert, table int, tablePartition int64) 
 	}
 	// The promise leaves out a pending batch's replay that is held up while its token leaves the window, and a commit that nobody could wait for.
 	if o.remembered[table][tablePartition] && c.state().Batch(o.Batch) != nil ||
-		o.unseen && slices.ContainsFunc(t.parts, func(p *part) bool { return p.token == o.token }) {
+		o.unseen && slices.ContainsFunc(t.parts, func(p *part) bool {
+			return p.token == o.token || p.token == "" && len(p.rows) > 0 && p.rows[0].batch == o.Batch
+		}) {
 		c.allow(rows, repeated)
 	}
 	c.remember(s, t, o.token, tablePartition)

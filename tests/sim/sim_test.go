@@ -60,6 +60,18 @@ func TestRareCorners(t *testing.T) {
 	}
 }
 
+func TestSeedsThatOnceFailed(t *testing.T) {
+	t.Parallel()
+	player := newPlayer(t)
+	for seed, story := range map[uint64]string{
+		138932: "a renewed attempt's table partition is attached again",
+		174407: "a record that was refused is loaded, and compacted before its letter is marked",
+		278693: "a power cut takes a redriven row, and a person sets its batch aside",
+	} {
+		require.Empty(t, player.Run(seed, nil).Violations, story)
+	}
+}
+
 func TestARunDependsOnItsSeedAlone(t *testing.T) {
 	t.Parallel()
 	player := newPlayer(t)

@@ -189,9 +189,10 @@ func (c *Case) gauges(i int) (then, now offsets.Gauge) {
 }
 
 // steady picks the shards that were seen not to have restarted. The fence of an attempt
-// that sends the missing rows reads no gauge, so it could not vouch for that.
+// that sends the missing rows reads no gauge, so it could not vouch for that. And where a
+// look has just missed the rows, the word "duplicate" would be wrong.
 func (c *Case) steady(shards []int) []int {
-	if c.Gauges == nil || c.Batch.Attempt.Send == offsets.SendMissing {
+	if c.Gauges == nil || c.Missing != nil || c.Batch.Attempt.Send == offsets.SendMissing {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(shards), func(i int) bool { return c.Tries[i] == Never || MayHoldEmptyToken(c.gauges(i)) })

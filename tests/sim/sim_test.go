@@ -66,6 +66,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 	for seed, story := range map[uint64]string{
 		138932: "a renewed attempt's table partition is attached again",
 		174407: "a record that was refused is loaded, and compacted before its letter is marked",
+		459422: "a token without rows outlives a restore of the state, and the workers crash",
 		278693: "a power cut takes a redriven row, and a person sets its batch aside",
 	} {
 		require.Empty(t, player.Run(seed, nil).Violations, story)

@@ -56,6 +56,10 @@ func (s *State) SetHalt(name string, h *Halt, e Entry) error {
 	if lane == nil || lane.Halt != nil && lane.Halt.Kind == h.Kind && lane.Halt.Batch == h.Batch {
 		return verdict
 	}
+	// A person may be looking into the batch that it is halted for, and the remedy must not meet another.
+	if old := lane.Halt; old != nil && h.Batch != 0 && old.Batch != h.Batch && s.Batch(old.Batch) != nil {
+		return verdict
+	}
 	lane.Halt = h
 	s.Record(e)
 	return nil

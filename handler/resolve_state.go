@@ -58,13 +58,14 @@ func (r *resolver) olderState(ctx context.Context, remedy Remedy) (treatment, er
 		if len(passed) == 0 {
 			return Change{}, errResolved
 		}
+		// The server may hold tokens that this state knows nothing of, with their rows or without.
+		state.Renew(r.Runtime.Random, "")
 		if remedy == FromCommits {
 			state.CatchUp(commits)
 			return Change{Summary: fmt.Sprintf("The pipeline counts %s as loaded, as the commits of group %q say. Batches that were finished "+
 				"after their commit, and what backfills have loaded since the copy was made, are loaded again.", offsets.Describe(passed), r.Options.Group)}, nil
 		}
 		state.Overrule(commits)
-		state.Renew(r.Runtime.Random, "")
 		return Change{Repeated: passed, Summary: "The pipeline goes on from the restored state. Rows that the table has kept will be there twice."}, nil
 	}, err
 }

@@ -66,9 +66,10 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 	for seed, story := range map[uint64]string{
 		138932: "a renewed attempt's table partition is attached again",
 		174407: "a record that was refused is loaded, and compacted before its letter is marked",
+		278693: "a power cut takes a redriven row, and a person sets its batch aside",
 		459422: "a token without rows outlives a restore of the state, and the workers crash",
 		519031: "two batches are in doubt, and a remedy must meet the one that was shown",
-		278693: "a power cut takes a redriven row, and a person sets its batch aside",
+		588730: "a token without rows outlives resolve --from-commits, on a table without evidence",
 	} {
 		require.Empty(t, player.Run(seed, nil).Violations, story)
 	}

@@ -220,7 +220,10 @@ func (r replication) mergedAndFailed(ctx context.Context, s *conn.Session, since
 			var name string
 			var at time.Time
 			err := row.Scan(&name, &at)
-			times[name] = at
+			// A part's first holder made it, and the others fetched it later.
+			if first, seen := times[name]; !seen || at.Before(first) {
+				times[name] = at
+			}
 			return err
 		})
 	}

@@ -156,15 +156,20 @@ func TestRowsOnThreeReplicas(t *testing.T) {
 		r.dbs[0].Exec(t, "OPTIMIZE TABLE events FINAL SETTINGS alter_sync = 1")
 		r.kill(0, 1)
 		r.dbs[1:].Exec(t, "SYSTEM START FETCHES events")
-		var logged dedup.Logged
 		witness := r.open(r.dbs.Addrs()...).Target().(handler.Witness)
-		r.patiently(func() (err error) {
-			logged, err = witness.Logged(t.Context(), b.Attempt.Gauges[0].Shard, b)
-			return err
-		})
-		require.Contains(t, logged.Doubt, "brings them back")
+		requireDoubt := func(when string) {
+			var logged dedup.Logged
+			r.patiently(func() (err error) {
+				logged, err = witness.Logged(t.Context(), b.Attempt.Gauges[0].Shard, b)
+				return err
+			})
+			require.Contains(t, logged.Doubt, "brings them back", when)
+		}
+		requireDoubt("while its holder is down")
+		time.Sleep(time.Second) // Keeper's times are read in seconds.
 		r.revive(0)
 		r.dbs.Exec(t, "SYSTEM SYNC REPLICA events")
+		requireDoubt("once the others have fetched it")
 		r.requireRowsOnce()
 	})
 }

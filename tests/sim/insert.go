@@ -177,6 +177,12 @@ func (c *clickhouse) commitPart(o *rowsInsert, table int, tablePartition int64) 
 			return p.token == o.token || p.token == "" && len(p.rows) > 0 && p.rows[0].batch == o.Batch
 		}) {
 		c.allow(rows, repeated)
+		if c.struck(emptyToken) {
+			// In the part log, the part that is repeated can stand in for one that a kill has kept out.
+			for _, block := range o.blocks {
+				c.allow(block, missing)
+			}
+		}
 	}
 	c.remember(s, t, o.token, tablePartition)
 	if !c.replicated && c.strikes(emptyToken, crucial) {

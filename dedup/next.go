@@ -133,8 +133,8 @@ func (c *Case) prepare(lacking []int) *Step {
 func (c *Case) look(lacking []int) *Step {
 	a := &c.Batch.Attempt
 	if a.Send != offsets.SendMissing {
-		unknown := slices.ContainsFunc(lacking, func(i int) bool { return c.Tries[i] == Unknown })
-		if c.Missing == nil && unknown && c.noEvidence() == "" && !c.Transformed && len(c.Open.Silent) == 0 {
+		tried := slices.ContainsFunc(lacking, func(i int) bool { return c.Tries[i] != Never })
+		if c.Missing == nil && tried && c.noEvidence() == "" && !c.Transformed && len(c.Open.Silent) == 0 {
 			return &Step{Action: Look}
 		}
 		return nil

@@ -70,6 +70,7 @@ func TestSeedsThatOnceFailed(t *testing.T) {
 		459422: "a token without rows outlives a restore of the state, and the workers crash",
 		519031: "two batches are in doubt, and a remedy must meet the one that was shown",
 		588730: "a token without rows outlives resolve --from-commits, on a table without evidence",
+		875994: "a token without rows outlives a restore of the state, and the next try is refused",
 	} {
 		require.Empty(t, player.Run(seed, nil).Violations, story)
 	}

@@ -140,7 +140,7 @@ func lookRemovals() []removal {
 		{safeguard: "evidence leaves out what has landed", file: "handler/inquire.go",
 			site: "return {{!landed[o]}}", change: always, focus: "evidence,no logs,crash,upgrade"},
 		{safeguard: "the rows are looked at before a token is trusted", file: next,
-			site: "&& {{unknown}} &&", change: never, focus: "evidence,single,no logs,crash,reattached partition"},
+			site: "&& {{tried}} &&", change: never, focus: "evidence,single,no logs,crash,reattached partition"},
 		{safeguard: "a look needs every replica", file: next,
 			site: "case {{len(c.Open.Silent) > 0}}:", change: never, focus: "evidence,replicated,commit past the deadline,replica cut off,changed key"},
 		{safeguard: "a collapsing table is sent whole only under its placement", file: next,

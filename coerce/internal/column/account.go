@@ -55,8 +55,12 @@ func (c *Context) noteMended(v *value.Value) {
 
 // noteName counts a member's name that was cut, which has no hint of its own.
 func (c *Context) noteName(name string) {
-	if strings.Contains(name, "\ufffd") {
-		c.Lose(Mended)
+	// Names are short, and a call to search one would take longer.
+	for i := range len(name) {
+		if name[i] == 0xef && strings.HasPrefix(name[i:], "\ufffd") {
+			c.Lose(Mended)
+			return
+		}
 	}
 }
 

@@ -11,10 +11,19 @@ import (
 func TestClickHouseKeepsItsLogsOverRestarts(t *testing.T) {
 	t.Parallel()
 	db := testbed.StartClickHouse(t, testbed.ClickHouseOptions{}).Database(t)
-	db.Exec(t, "CREATE TABLE events (id Int64) ENGINE = MergeTree ORDER BY id", "INSERT INTO events SELECT 1")
+	insert := func(sql string) {
+		db.Exec(t, sql)
+		// The server may answer before it logs the query.
+		testbed.Eventually(t, "the insert to end", func() bool {
+			return db.Int(t, "SELECT count() FROM system.processes WHERE startsWith(query, 'INSERT INTO events')") == 0
+		})
+	}
+	db.Exec(t, "CREATE TABLE events (id Int64) ENGINE = MergeTree ORDER BY id")
+	insert("INSERT INTO events SELECT 1")
 	db.Server.Stop(t)
 	db.Server.Start(t)
-	db.Exec(t, "INSERT INTO events SELECT number FROM numbers(2)", "SYSTEM FLUSH LOGS")
+	insert("INSERT INTO events SELECT number FROM numbers(2)")
+	db.Exec(t, "SYSTEM FLUSH LOGS")
 	db.Server.Kill(t)
 	db.Server.Start(t)
 	require.Equal(t, []int64{1, 2}, db.Ints(t,

@@ -55,12 +55,8 @@ func (c *Context) noteMended(v *value.Value) {
 
 // noteName counts a member's name that was cut, which has no hint of its own.
 func (c *Context) noteName(name string) {
-	// Names are short, and a call to search one would take longer.
-	for i := range len(name) {
-		if name[i] == 0xef && strings.HasPrefix(name[i:], "\ufffd") {
-			c.Lose(Mended)
-			return
-		}
+	if strings.Contains(name, "\ufffd") {
+		c.Lose(Mended)
 	}
 }
 

@@ -82,14 +82,9 @@ func (s *settler) recallOf(ctx context.Context, result coerce.Result, b *offsets
 }
 
 // partitionsOf asks the brokers, since the state may not have the added ones yet.
-func (s *settler) partitionsOf(ctx context.Context, b *offsets.Batch) (keys []offsets.Key, err error) {
+func (s *settler) partitionsOf(ctx context.Context, b *offsets.Batch) ([]offsets.Key, error) {
 	cluster, err := s.Kafka.Describe(ctx, topicsOf(b.Keys()))
-	for _, topic := range cluster.Topics {
-		for partition := range topic.Partitions {
-			keys = append(keys, offsets.Key{Topic: topic.Name, Partition: partition})
-		}
-	}
-	return keys, err
+	return cluster.Keys(), err
 }
 
 // lastBegun is the last time, up to a limit, at which a partition that may have been added

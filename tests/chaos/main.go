@@ -27,6 +27,7 @@ type options struct {
 	gap, deadline     time.Duration
 	logs              string
 	token, chores     bool
+	keep              bool
 }
 
 func main() {
@@ -43,6 +44,7 @@ func main() {
 	flag.StringVar(&o.logs, "logs", "", "a folder for the workers' logs (default: a new one, kept if the run fails)")
 	flag.BoolVar(&o.token, "token", false, "give each doubt after a kill of ClickHouse to a worker with ON_DOUBT=token, before a person")
 	flag.BoolVar(&o.chores, "chores", true, "alter, refill and swap the tables too; the halts that this causes can hide those of a kill")
+	flag.BoolVar(&o.keep, "keep", false, "after a failure, keep the servers until an interrupt, so that their tables can be read")
 	short := flag.Bool("short", false, "the form that CI runs: 40 faults over 200,000 records")
 	flag.Parse()
 	if *short {
@@ -58,6 +60,13 @@ func run(t testbed.TB, o options) {
 	w.interrupted, release = signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer release()
 	context.AfterFunc(w.interrupted, release) // A second signal ends the program.
+
+	defer func() {
+		if o.keep && t.Failed() {
+			t.Logf("the servers stay up until an interrupt")
+			<-w.interrupted.Done()
+		}
+	}()
 
 	var working sync.WaitGroup
 	running, stopWorkers := context.WithCancel(context.Background())

@@ -3,13 +3,14 @@
 package native
 
 // librdkafka unpacks a reply whole, however far it expands, and counts only values
-// towards its queue's bound. No property changes that, so the linker sends five of
+// towards its queue's bound. No property changes that, so the linker sends six of
 // the bundled library's own calls through here. They read none of its structures
 // but the public message. Each broker has a thread, which asks and then unpacks.
 
 /*
 #cgo LDFLAGS: -Wl,--wrap=rd_kafka_broker_fetch_toppars -Wl,--wrap=rd_slice_narrow_copy_relative
 #cgo LDFLAGS: -Wl,--wrap=rd_kafka_buf_new_shadow -Wl,--wrap=rd_slice_ensure_contig -Wl,--wrap=rd_kafka_op_new_fetch_msg
+#cgo LDFLAGS: -Wl,--wrap=rd_kafka_headers_destroy
 
 #include "rdkafka.h"
 
@@ -21,6 +22,7 @@ void *__real_rd_kafka_buf_new_shadow(const void *bytes, size_t len, void (*relea
 const void *__real_rd_slice_ensure_contig(void *reader, size_t len);
 void *__real_rd_kafka_op_new_fetch_msg(message **m, void *partition, int32_t version, void *buffer, position at,
 	size_t key_len, const void *key, size_t value_len, const void *value);
+void __real_rd_kafka_headers_destroy(void *headers);
 size_t rd_slice_reader(void *reader, const void **bytes);
 
 static _Atomic size_t most_unpacked;
@@ -64,6 +66,15 @@ const void *__wrap_rd_slice_ensure_contig(void *reader, size_t len) {
 	return __real_rd_slice_ensure_contig(reader, len);
 }
 
+// no_headers is shared by all messages that have none, and is never changed or freed.
+static void *no_headers;
+
+__attribute__((constructor)) static void make_no_headers(void) { no_headers = rd_kafka_headers_new(0); }
+
+void __wrap_rd_kafka_headers_destroy(void *headers) {
+	if (headers != no_headers) __real_rd_kafka_headers_destroy(headers);
+}
+
 // A message is made right after its headers were passed over. The queue counts the
 // length that it is made with.
 void *__wrap_rd_kafka_op_new_fetch_msg(message **m, void *partition, int32_t version, void *buffer, position at,
@@ -71,7 +82,7 @@ void *__wrap_rd_kafka_op_new_fetch_msg(message **m, void *partition, int32_t ver
 	void *op = __real_rd_kafka_op_new_fetch_msg(m, partition, version, buffer, at, key_len, key, key_len + value_len + reply.field, value);
 	(*m)->value_len = value_len;
 	// One byte is a count of none. Told so, librdkafka builds no parser to find that out.
-	if (reply.field == 1) rd_kafka_message_set_headers(*m, rd_kafka_headers_new(0));
+	if (reply.field == 1) rd_kafka_message_set_headers(*m, no_headers);
 	reply.unpacked += MESSAGE_OVERHEAD;
 	return op;
 }

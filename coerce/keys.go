@@ -71,8 +71,10 @@ func (w *worker) key(name []byte, previous *key) *key {
 		return &keys.passing
 	}
 	// Two strings that are the same memory are found equal without being read.
-	if field := w.routeCache.lastType.Field(previous.next.name); field != nil {
-		previous.next.name = field.Name
+	if declared := w.routeCache.lastType; declared != nil {
+		if field := declared.Field(previous.next.name); field != nil {
+			previous.next.name = field.Name
+		}
 	}
 	return previous.next
 }

@@ -55,7 +55,8 @@ func (c *Context) noteMended(v *value.Value) {
 
 // noteName counts a member's name that was cut, which has no hint of its own.
 func (c *Context) noteName(name string) {
-	if strings.Contains(name, "\ufffd") {
+	const mark = "\ufffd"
+	if strings.IndexByte(name, mark[0]) >= 0 && strings.Contains(name, mark) {
 		c.Lose(Mended)
 	}
 }

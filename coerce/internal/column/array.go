@@ -34,7 +34,7 @@ func (a *Array) Append(v *value.Value, c *Context) Outcome {
 		return Failed
 	}
 	for m := v.First; m != nil; m = m.Next {
-		if !c.Put(a.inner, m) {
+		if o := a.inner.Append(m, c); o != Stored && !c.complete(a.inner, m, o) {
 			return Failed
 		}
 	}
@@ -44,7 +44,8 @@ func (a *Array) Append(v *value.Value, c *Context) Outcome {
 
 func (a *Array) end(elements int) {
 	a.total += elements
-	a.ends.put(uint64(a.total))
+	a.ends.reserve(8)
+	a.ends.putReserved(uint64(a.total))
 }
 
 // coordinates returns those of a GeoJSON object of that type, and else v.
@@ -189,7 +190,10 @@ func (p *mapping) Append(v *value.Value, c *Context) Outcome {
 		if o == Missing {
 			o = c.refuse(c.Arena.Text(value.Broken, "an empty key"), p.ends.typ, "")
 		}
-		if (o != Stored && c.Settle(p.keys, o) == Failed) || !c.Put(p.values, m) {
+		if o != Stored && c.Settle(p.keys, o) == Failed {
+			return Failed
+		}
+		if o = p.values.Append(m, c); o != Stored && !c.complete(p.values, m, o) {
 			return Failed
 		}
 	}

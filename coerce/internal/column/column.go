@@ -138,10 +138,13 @@ func (c *Context) Settle(col Column, o Outcome) Outcome {
 func (c *Context) Put(col Column, v *value.Value) bool {
 	o := Missing
 	if v != nil {
-		if o = col.Append(v, c); o == Stored {
-			return true
-		}
+		o = col.Append(v, c)
 	}
+	return o == Stored || c.complete(col, v, o)
+}
+
+// complete is the rest of Put, after an Append that did not give Stored.
+func (c *Context) complete(col Column, v *value.Value, o Outcome) bool {
 	if o = c.Settle(col, o); o == Missing {
 		col.AppendZero()
 		if v != nil {

@@ -15,23 +15,33 @@ type fixed struct {
 
 func (f *fixed) buffer() *fixed { return f }
 
-// put adds the low bytes of a word, to a column no wider than that.
+// put adds the low bytes of a word, to a column no wider than that. It is too large to
+// be inlined, so the commonest callers make its two calls themselves.
 func (f *fixed) put(word uint64) {
+	f.reserve(8)
+	f.putReserved(word)
+}
+
+func (f *fixed) putReserved(word uint64) {
 	at := len(f.data)
-	if cap(f.data)-at < 8 {
-		f.reserve(8)
-	}
 	binary.LittleEndian.PutUint64(f.data[at:at+8], word)
 	f.data = f.data[:at+f.width]
 }
 
-// reserve makes room for n bytes. A large buffer doubles, up to a little over what one
-// message may take: growing by quarters would leave four times its size behind, in
-// pieces that are too small to be used again.
+// reserve makes room for n bytes.
 func (f *fixed) reserve(n int) {
+	if cap(f.data)-len(f.data) < n {
+		f.grow(n)
+	}
+}
+
+// grow doubles a large buffer, up to a little over what one message may take: growing by
+// quarters would leave four times its size behind, in pieces that are too small to be
+// used again.
+func (f *fixed) grow(n int) {
 	const least, most = 9 << 19, 72 << 20
 	need := len(f.data) + n
-	if need <= cap(f.data) || need <= least || need > most {
+	if need <= least || need > most {
 		f.data = slices.Grow(f.data, n)
 		return
 	}

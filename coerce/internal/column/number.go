@@ -58,13 +58,15 @@ func decimalMaker(typ string, precision, scale int) Maker {
 
 func (e *exact) Append(v *value.Value, c *Context) Outcome {
 	if v.Kind == value.Int && v.Int >= e.least && v.Int <= e.most {
-		e.put(uint64(v.Int))
+		e.reserve(8)
+		e.putReserved(uint64(v.Int))
 		return Stored
 	}
 	if places := int(v.Places); v.Kind == value.Number && places > 0 && places <= e.scale && e.width <= 8 {
 		factor := pow10(e.scale - places)
 		if over, size := bits.Mul64(uint64(max(v.Int, -v.Int)), factor); over == 0 && size <= e.above[0] {
-			e.put(uint64(v.Int) * factor)
+			e.reserve(8)
+			e.putReserved(uint64(v.Int) * factor)
 			return Stored
 		}
 	}
@@ -238,7 +240,8 @@ func narrow(x float64) float64 {
 
 func (f *float) putFloat(x float64) {
 	if f.width == 8 {
-		f.put(math.Float64bits(x))
+		f.reserve(8)
+		f.putReserved(math.Float64bits(x))
 		return
 	}
 	// A BFloat16 is the top half of a float32.

@@ -157,7 +157,20 @@ func (s *Scanner) members(v *value.Value, start, depth int, closer byte) int {
 				return Failed
 			}
 		}
-		if at = s.Value(m, at, depth+1); at == Failed {
+		// The first two cases only save a call.
+		end := at
+		if s.Text[at] == '"' {
+			end = s.Mark(at + 1)
+		}
+		switch c := s.Text[end]; {
+		case c == '"':
+			m.Kind, m.Text, at = value.String, value.View(s.Text[at+1:end]), end+1
+		case c-'0' <= 9:
+			at = s.Number(m, at)
+		default:
+			at = s.Value(m, at, depth+1)
+		}
+		if at == Failed {
 			return Failed
 		}
 		switch at = s.Space(at); s.Text[at] {

@@ -14,7 +14,7 @@ const MaxHeavy = 5
 
 // Next gives the next step in settling a batch. The first write and every recovery
 // go down this one list, and the first stage that has something to do says what.
-// docs/guarantee.md gives the reasons.
+// docs/guarantee.md has the list in short, and its limits.
 //
 // A fence asks again once its insert is open, and passes only on a Send to its shard.
 func Next(c Case) Step {

@@ -7,7 +7,7 @@ import (
 )
 
 // AwayError marks a failure that waiting may cure. Every port wraps such
-// failures in it. Any other error ends the run.
+// failures in it, and leaves the retry to the handler. Any other error ends the run.
 //
 // A call that failed this way may still have taken effect, or may yet.
 type AwayError struct {
@@ -22,7 +22,7 @@ func (e *AwayError) Unwrap() error { return e.Err }
 // ConfigError marks wrong usage or configuration: an unknown topic or table, a
 // wrong password, a missing grant, an unsafe table. It means exit code 2.
 //
-// Exit code 3 is an *offsets.Halt.
+// Exit code 3 is an *offsets.Halt. Any other error is 1: running again is safe.
 type ConfigError struct{ Err error }
 
 func (e *ConfigError) Error() string { return e.Err.Error() }

@@ -51,7 +51,8 @@ type Config struct {
 // Compression is a way to compress inserts.
 type Compression string
 
-// The ways. LZ4 costs the loader about a third more CPU than none.
+// The ways. LZ4 costs the loader about a third more CPU than none, and pays where
+// traffic costs money, even to a private address.
 const (
 	CompressAuto Compression = "auto"
 	CompressNone Compression = "none"
@@ -126,6 +127,7 @@ func (c Config) options() (*chgo.Options, error) {
 	switch scheme, _, _ := strings.Cut(strings.ToLower(dsn), "://"); scheme {
 	case "clickhouse", "tcp":
 	case "http", "https":
+		// Only the native protocol can open an insert before it sends rows, as the fence needs.
 		return nil, errors.New("SLUICE_CLICKHOUSE_DSN is an HTTP address, but sluice needs the native port: " +
 			"use clickhouse://host:9000, or clickhouse://host:9440?secure=true")
 	default:

@@ -31,6 +31,9 @@ type fencedInsert struct {
 }
 
 // run sends the insert. Its error is final once the fence was checked.
+//
+// It outwaits the deadline, and no insert is ever killed: one that is cancelled can
+// leave rows in the table and none in its view.
 func (in fencedInsert) run(ctx context.Context, p *conn.Pipe) (ack handler.Ack, sent bool, err error) {
 	limit, cancel := context.WithTimeout(ctx, in.Deadline+p.Dialer.Timeout)
 	defer cancel()

@@ -273,6 +273,7 @@ func (db *DB) ownEngine(ctx context.Context, s *conn.Session, h *home, databaseE
 	case h.exists && !h.replicated():
 		return e, "", nil
 	case databaseEngine == "Replicated":
+		// The server chooses the path, one for each shard, so the DSN's hosts must be of one shard.
 		return ownEngine{family: "Replicated", tokens: true}, "", nil
 	}
 	var v *survey

@@ -216,7 +216,7 @@ func restoreOf(database string) string {
 }
 
 // stateReplaced reports whether the offsets table was made anew, swapped or emptied since a time,
-// as a whole or by its parts.
+// as a whole or by its parts. An ALTER or RENAME of it looks the same, and so voids receipts too.
 func (t *target) stateReplaced(ctx context.Context, since time.Time) (replaced bool, _ error) {
 	name := t.state.name(offsetsTable)
 	err := t.state.use(ctx, func(s *conn.Session, _ *home) error {
@@ -338,7 +338,8 @@ func (t *target) committed(ctx context.Context, shardID string, try handler.Try,
 	return parts, read, err
 }
 
-// checkLogs says what recovery loses without the logs, and how to get them.
+// checkLogs says what recovery loses without the logs, and how to get them. Without them, a
+// crash in the first batch after a table with views was emptied can need a person too.
 func (sh *shape) checkLogs(ctx context.Context, s *conn.Session, r *report) error {
 	l, flushed, err := openLogs(ctx, s)
 	if err != nil {

@@ -23,7 +23,8 @@ const (
 )
 
 // member is a member of a group that fetches nothing. Its own goroutine answers
-// each rebalance at once, so a worker that is busy never holds the group up.
+// each rebalance at once, so a worker that is busy never holds the group up. The
+// broker itself delays an empty group's first, by 3 s by default.
 type member struct {
 	in       *instance
 	consumer *rd.Consumer

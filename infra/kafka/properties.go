@@ -111,6 +111,7 @@ func (p properties) number(name string, otherwise int) int {
 
 // brokerAssigns reports whether the group runs on the consumer protocol, under
 // which the broker chooses the assignment, the session's length and the heartbeat.
+// A killed worker then holds its partitions for 45 s by default.
 func (p properties) brokerAssigns() bool { return strings.EqualFold(p["group.protocol"], "consumer") }
 
 // defaults returns the properties that suit a role, given those that the user chose.
@@ -166,7 +167,7 @@ func defaults(r role, prefetchBytes int, chosen properties) properties {
 
 // fetchDefaults bound the memory of a fetcher. librdkafka asks each broker for
 // one more reply whenever its queue is under the bound. So the reply must be small
-// beside the queue.
+// beside the queue, though on a backlog some partitions then drain before others.
 func fetchDefaults(prefetchBytes int, chosen properties) properties {
 	queue := prefetchBytes / 2
 	reply := chosen.number("fetch.max.bytes", max(prefetchBytes/16, chosen.number("message.max.bytes", 0)))

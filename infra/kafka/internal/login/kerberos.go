@@ -21,6 +21,7 @@ const reloginInterval = time.Minute
 func hasKerberos() bool { return !strings.HasPrefix(rd.LibrdkafkaLinkInfo, "static") }
 
 // Kerberos keeps a ticket in the process's credential cache, where librdkafka finds it.
+// That is KRB5CCNAME, or else the user's own, so a process has one principal.
 type Kerberos struct {
 	principal, keytab, password string
 

@@ -46,6 +46,7 @@ func (s settings) oauthIssuer(k keys) issuer {
 		}
 	}
 	grant := &clientcredentials.Config{ClientID: s.OAuthClientID, ClientSecret: s.OAuthClientSecret, TokenURL: s.OAuthTokenURL, Scopes: s.OAuthScopes}
+	// The brokers' authorities are trusted for the token server too, beside the system's.
 	system, _ := x509.SystemCertPool()
 	client := &http.Client{Transport: &http.Transport{
 		Proxy:             http.ProxyFromEnvironment,

@@ -66,6 +66,7 @@ ENTRYPOINT ["/usr/bin/sluice"]
 FROM base AS kerberos
 COPY --from=kerberos-files / /
 
-# The last stage is the default.
+# The last stage is the default. It has no shell. A container's stop timeout should outlast
+# SHUTDOWN_GRACE, though a kill loses nothing.
 FROM base AS sluice
 COPY --from=files /rootfs /

@@ -222,7 +222,8 @@ func (r *repair) reach(ctx context.Context, ranges []offsets.Range) ([]Reached, 
 const withoutView = "To go on, drop the view, and run this again. Then run sluice pause, empty the view's target and fill it anew " +
 	"with the view's SELECT, create the view, and run sluice resume"
 
-// unremovable is the refusal for a repair that has old rows to remove, or nil.
+// unremovable is the refusal for a repair that has old rows to remove, or nil. Other pipelines and
+// earlier logs are known only from this sluice_offsets: the rows of any others pass for old rows.
 func (r *repair) unremovable(tables []Reached, ranges []offsets.Range) error {
 	for i, t := range tables {
 		switch {

@@ -1,6 +1,8 @@
 # scaledJob:  KEDA starts jobs while there is lag, and none runs while there is not.
 # deployment: workers that stay up, which KEDA scales if deployment.autoscale is on.
-# backfill:   a Job that loads one range, and ends.
+# backfill:   a Job that loads one range, and ends. Install it as a second release.
+# A halt or a wrong setting fails a backfill at once. In the other modes the container restarts,
+# with a back-off of up to 5 minutes, and a job is replaced a little after maxRuntimeSeconds.
 mode: scaledJob
 
 image:
@@ -66,19 +68,22 @@ keda:
   # Start no new workers, as while the pipeline is paused.
   paused: false
   pollingIntervalSeconds: 10
-  # With several triggers, a ScaledJob adds these to the workers that the lag asks for.
+  # With several triggers, a ScaledJob adds these to the workers that the lag asks for,
+  # so keep maxWorkers within the number of partitions.
   minWorkers: 0
   maxWorkers: 8
   # One worker for each this many records of lag, and never more than there are partitions.
   lagPerWorker: 500000
-  # More topics to watch, where TOPICS holds a pattern.
+  # More topics to watch, where TOPICS holds a pattern, which KEDA cannot match. With none, set
+  # minWorkers to 1, and it watches those that the group has commits for.
   topics: []
   # Laid over the metadata of each Kafka trigger.
   triggerMetadata: {}
-  # The name of a TriggerAuthentication of your own, as for Kerberos or OAuth. It holds the whole
-  # login: sasl, tls and, for MSK IAM, saslTokenProvider.
+  # The name of a TriggerAuthentication of your own, as for Kerberos, OAuth, Java stores or
+  # KAFKA_CLIENT_PROPERTIES. It holds the whole login: sasl, tls and, for MSK IAM,
+  # saslTokenProvider, which the chart adds only where Helm can read the cluster.
   triggerAuthentication: ""
-  # Further triggers, as KEDA spells them.
+  # Further triggers, as KEDA spells them. The chart makes none from definitions.
   extraTriggers: []
 
 monitoring:
@@ -115,6 +120,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
+# Keep "sluice" in it, or the alert SluiceLagUnseen misses this release.
 fullnameOverride: ""
 podLabels: {}
 podAnnotations: {}

@@ -25,7 +25,11 @@ pick that up within seconds. FILE may be - for standard input.
 
 Stored pipelines that the file lacks are kept, unless --prune is given. They are
 stored where the DSN points: that of a flag or variable, or else the one that all
-of the file's pipelines share.`,
+of the file's pipelines share. A worker's DSN, with its login, serves only the
+stored pipelines that have none.
+
+Anchors and << work in the file, and top-level keys that start with x- are
+ignored. Under kafka and clickhouse, a key may leave out that word.`,
 		Example: `  sluice apply pipelines.yaml --check
   sluice apply pipelines.yaml --dry-run
   sluice apply pipelines.yaml --prune`,

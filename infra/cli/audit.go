@@ -32,7 +32,17 @@ span back from now (36h, 7d).
 
 It writes nothing without --fix. With that, it shows what it will do to the table
 and to each view's target, asks, and replaces the rows of the records that are
-missing or repeated. If it is stopped, run it again.`,
+missing or repeated. If it is stopped, run it again.
+
+Where a difference may come from:
+  missing     a DELETE, a dropped partition, deleted letters, a widened filter
+  repeated    a reset, --again or a replay (see history), a second pipeline
+  unexpected  a loader that read uncommitted records, a narrowed filter
+
+Without _row, a repeat within a message can hide a missing row. On a large
+table, an index spares most of the scan:
+  ALTER TABLE orders ADD INDEX by_offset _offset TYPE minmax;
+  ALTER TABLE orders MATERIALIZE INDEX by_offset;`,
 		Example: `  sluice audit
   sluice audit --from 24h --fix
   sluice audit --from 2031-05-01 --to 2031-05-02 --partition orders/3 --json`,

@@ -28,6 +28,13 @@ whole range is loaded.
 A backfill is known by its arguments as typed, or by --name. Run again, it
 resumes; after the end, it does nothing. Several copies share the work.
 
+What a former loader had loaded before a takeover is left out too. With no --to
+and no live pipeline, it loads to the end, and a later live pipeline goes on
+from there, whatever its SLUICE_START. --idle-exit does not apply.
+
+A TIME stands for each partition's first record at or after it, so adjoining
+ranges meet exactly, even where timestamps are out of order.
+
 A TIME is RFC 3339, a date, epoch seconds or milliseconds, or a span back from
 now (36h, 7d). The flags are also variables: SLUICE_BACKFILL_FROM, and so on.`,
 		Example: `  sluice backfill --from 7d --dry-run

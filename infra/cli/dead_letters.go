@@ -28,7 +28,8 @@ each with its latest samples. Those that a redrive has loaded are left out. The
 whole messages are in the table sluice_dead_letters.
 
 With --discard it says how many match, asks, and gives those up: no redrive loads
-them, no audit misses them, and the history has an entry for it.`,
+them, no audit misses them, and the history has an entry for it. A reload or a
+reset over one tries its record again, and opens the letter if it is still bad.`,
 		Example: `  sluice dead-letters --from 1h
   sluice dead-letters --column price --samples 20 --json
   sluice dead-letters --cause malformed --to 7d --discard`,

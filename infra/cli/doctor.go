@@ -21,6 +21,10 @@ func (s *session) doctorCommand() *cobra.Command {
 brokers and topics, and the pipeline's state. Print the SQL that mends what is
 unsafe, or run it with --fix.
 
+--fix only widens windows, to 10,000 blocks and 7 days, and creates missing
+tables. A window deduplicates the table's other writers too, so first run this
+without --fix, which names them.
+
 It exits 2 if something is unsafe or wrong, 3 if the pipeline is halted, and 1 if
 a check could not be made.`,
 		Example: `  sluice doctor

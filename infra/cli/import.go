@@ -15,7 +15,12 @@ func (s *session) importCommand() *cobra.Command {
 to standard output. Each task becomes a pipeline that goes on from the commits of
 the task's consumer group. What could not be carried over is listed on standard
 error, and in comments at the top. It connects to nothing, and copies no secret.
-FILE may be - for standard input.`,
+FILE may be - for standard input.
+From Nacos, import a saved copy, and publish the result under a new data id.
+
+Each pipeline gets on_bad_value: default, which stores a zero or a border for a
+bad value, as clickhouse_sinker does. But a missing field takes its column's
+DEFAULT, and a message that does not parse is a dead letter.`,
 		Example: "  sluice import sinker.hjson > pipelines.yaml",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

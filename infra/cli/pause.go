@@ -14,7 +14,8 @@ func (s *session) pauseCommand() *cobra.Command {
 		Short: "Stop planning batches, and wait for the pending ones",
 		Long: `Stop new batches, and return once the pending ones have finished. That makes it
 the step before an upgrade of ClickHouse. The pause outlives restarts. Given all
-of a worker's settings, it finishes the batches that a dead worker left.`,
+of a worker's settings, it finishes the batches that a dead worker left.
+A paused worker with --idle-exit exits 0.`,
 		Example: "  sluice pause --table analytics.events",
 	}, pause, "Pipeline %q is paused, and no batch is pending. To go on, run: sluice resume")
 }

@@ -31,7 +31,14 @@ func (s *session) previewCommand() *cobra.Command {
 		Long: `Read a sample of the topics, and show some messages beside the rows or the reject
 that each would give. With no table yet, propose one that would hold the sample.
 It joins no group, moves no offset and writes nothing. It exits 2, after its report,
-if a worker would refuse the table or the transform for more than its window.`,
+if a worker would refuse the table or the transform for more than its window.
+Rejects do not change the exit code.
+
+ClickHouse computes the rows shown, with the transform, defaults and
+constraints, but no views. The summary counts the whole sample, before those.
+
+A proposal needs only Kafka. Its types come from the messages' schema, or else
+are guessed from the sample. Its engine is not replicated.`,
 		Example: `  sluice preview
   sluice preview --from latest --show 20
   sluice preview --partition 3 --offset 1200 --show 1

@@ -20,7 +20,8 @@ func (s *session) redriveCommand() *cobra.Command {
 mended. Each is loaded once, also if this is killed and run again. Those that are
 still bad stay, with their new reason. It is safe while workers run.
 
-The flags pick letters as those of dead-letters do.`,
+The flags pick letters as those of dead-letters do. Each run of letters that
+match takes a batch, which is slow where causes alternate.`,
 		Example: `  sluice dead-letters
   sluice redrive --column price --dry-run
   sluice redrive`,

@@ -26,7 +26,10 @@ unless Kafka could give its record back.
 
 It shows what it will do to each table and asks, or refuses where it cannot keep
 one right. It is safe while workers run. If it is stopped, run it again with the
-same arguments: until then, some rows are there twice.`,
+same arguments: until then, some rows are there twice.
+
+Restart the workers with the new settings first. Rows from before the table had
+position columns cannot be found: keep their offsets out with --from.`,
 		Example: `  sluice reload --from 2031-05-06T03:00 --to 2031-05-06T09:30
   sluice reload --from earliest --rate-limit 50000 --yes`,
 		Args: cobra.NoArgs,

@@ -23,7 +23,8 @@ and asks. It is safe while workers run. With the brokers of another cluster, it
 moves the pipeline there.
 
 It deletes no rows: what is loaded again is in the table twice, unless you
-removed it first. What is skipped can be filled in later by a backfill.`,
+removed it first. What is skipped can be filled in later by a backfill, which
+needs --again for what was loaded once before.`,
 		Example: `  sluice reset --to 2031-05-06T03:00:00Z
   sluice reset --to group:old-loader
   sluice reset --to orders/0=1200,orders/3=0 --yes`,

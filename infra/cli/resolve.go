@@ -39,7 +39,8 @@ func (s *session) resolveCommand() *cobra.Command {
 		Short: "Show what stops a pipeline, and decide how it goes on",
 		Long: `With no flag, list what is in doubt, missing or in conflict, with the ways out,
 and exit 3 if there is anything. With one of the flags, apply that remedy to the
-first trouble that it fits. What is given up is recorded in the history.`,
+first trouble that it fits. What is given up is recorded in the history.
+It needs the workers' settings.`,
 		Example: `  sluice resolve
   sluice resolve --skip-gap
   sluice resolve --deadline 5m --yes`,

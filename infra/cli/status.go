@@ -31,7 +31,11 @@ Say how fresh the table is, why records wait if they do, and who is in the group
 With no table or pipeline set, or with --all, show a line for every pipeline.
 
 It needs only the DSN, and no worker. Lag and workers need the brokers too. It
-exits 0 whatever it finds.`,
+exits 0 whatever it finds.
+
+Lag counts up to the last stable offset. Its time is the age of the last record
+loaded, or 0 when caught up, so it includes a quiet spell. A lane is the live
+load, a backfill, a redrive or a repair.`,
 		Example: `  sluice status --table analytics.events
   sluice status --all --watch
   sluice status --json | jq '.pipelines[].lag_records'`,

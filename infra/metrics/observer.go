@@ -107,6 +107,7 @@ func (o *Observer) Finished(batch handler.BatchReport) {
 	}
 }
 
+// showGaps lists columns or fields that have no partner. The label near is the likely one.
 func showGaps(gauges *prometheus.GaugeVec, gaps []coerce.Gap) {
 	gauges.Reset()
 	for _, gap := range gaps[:min(len(gaps), maxColumns)] {

@@ -60,6 +60,7 @@ func newSeries(registry prometheus.Registerer) series {
 			Name: "sluice_latency_seconds", Help: "From the Kafka timestamp of a batch's oldest first record to ClickHouse's acknowledgement.",
 			Buckets: []float64{.1, .25, .5, 1, 1.5, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600, 6 * 3600, 24 * 3600},
 		}),
+		// The phase read includes the wait for records.
 		phases: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "sluice_phase_seconds", Help: "Time that a batch spent in a phase: read, decode, plan or write.",
 			Buckets: []float64{.005, .025, .1, .25, .5, 1, 2.5, 10, 30, 120},

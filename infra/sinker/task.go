@@ -156,6 +156,9 @@ func (s settings) columns(o object, parser string) map[string]string {
 }
 
 // sharding takes the types of the listed columns, which are nil where the table decides.
+//
+// It follows clickhouse_sinker's documented rules, from which its later source departs: with no key
+// that multiplies the offset by the partition's number plus one, and it can route by __shardingkey.
 func (s settings) sharding(o object, types map[string]string) {
 	key, stripe := o.text("shardingKey"), o.number("shardingStripe")
 	o.drop("shardingPolicy", "clickhouse_sinker has ignored it since 2021, and lets the key's type decide. So it is left out, and keys stay on their shards.")

@@ -117,6 +117,7 @@ func (w *worker) changedRow(event *value.Value) (*value.Value, error) {
 	case w.change.connector == debezium.MongoDB && w.change.side == "before" && len(w.record.Key) > 0:
 		return w.documentID()
 	case w.change.connector == debezium.MongoDB:
+		// Where the document was deleted this loses nothing, since its delete follows.
 		return nil, Rejectf(BadValue, "the change event has no row in %q: the document was deleted before the connector looked it up, "+
 			"or its capture.mode is not change_streams_update_full", w.change.side)
 	default:

@@ -11,6 +11,7 @@ import (
 // Options.Explode leads to an array, perhaps through others. Each of those stands
 // for one of its elements at a time. A column takes the innermost field that it can
 // find: in the element, then at its path through the array, then in what is around.
+// A condition of Options.Match looks in the other order: the outermost field decides.
 
 // exploding is the state of that walk.
 type exploding struct {

@@ -77,6 +77,7 @@ func fieldAt(t *declared.Type, name string) *declared.Field {
 func (n *news) field(name string) *newField {
 	o := &n.plan.codec.options
 	f, known := n.byName[name]
+	// MATERIALIZED and ALIAS columns are not in the plan, and so do not count.
 	if known || len(n.plan.columns)+len(o.Exclude)+len(n.fields) >= o.NewColumnsMax {
 		return f
 	}

@@ -87,6 +87,7 @@ func (w *worker) finish() error {
 		if w.change.partial && w.owe(s) {
 			continue
 		}
+		// A lenient column keeps the first of the two.
 		if s.twice {
 			if !w.plan.slots[i].lenient {
 				return w.badColumn(i, BadValue, "the message has two different values for it")
@@ -215,6 +216,8 @@ func (w *worker) fill() error {
 }
 
 // align gives the arrays of a Nested column one length, as the server demands.
+// Lenient arrays that differ all become empty, and an absent one is filled with zeros. If
+// that one has a DEFAULT, it must give the right length, or the server refuses the row.
 func (w *worker) align(group []int) error {
 	row, length, first := w.block.Rows(), 0, -1
 	lenient := !slices.ContainsFunc(group, func(i int) bool { return !w.plan.slots[i].lenient })

@@ -67,6 +67,7 @@ func (w *worker) prepare() (err error) {
 			return err
 		}
 	}
+	// _content takes the result, while a dead letter keeps the original.
 	if o.Decompress != NoCompression {
 		w.plain, w.record = *r, &w.plain
 		w.plain.Value, err = w.writer.Decompress(string(o.Decompress), r.Value)

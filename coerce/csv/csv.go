@@ -78,6 +78,7 @@ type decoder struct {
 	lower, converted []byte
 }
 
+// Decode lets a header hold for its own message only, so that a replay agrees with the first try.
 func (d *decoder) Decode(record *coerce.Record, w *coerce.Writer) error {
 	if err := d.open(record.Value); err != nil {
 		return err

@@ -118,6 +118,7 @@ func (d *decoder) spellJSON(v anyValue, depth int) {
 	case intValue:
 		d.text = strconv.AppendInt(d.text, int64(v.bits), 10)
 	case doubleValue:
+		// JSON has no such number, and the exporter stores no text at all for the whole value.
 		if math.IsNaN(f) || math.IsInf(f, 0) {
 			d.text = append(appendDouble(append(d.text, '"'), f), '"')
 		} else {

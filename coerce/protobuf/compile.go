@@ -67,6 +67,7 @@ func link(s *schema.Schema) (protoreflect.FileDescriptor, error) {
 }
 
 // parse reads a file, and keeps only what decides how messages are read.
+// It takes proto2, proto3 and edition 2023, as text or as a descriptor in base64.
 func parse(file schema.File) (*descriptorpb.FileDescriptorProto, error) {
 	read := parseText
 	// No text that declares anything is base64.

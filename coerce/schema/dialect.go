@@ -96,6 +96,7 @@ func (f *Framed) cutGlue() bool {
 	return true
 }
 
+// cutApicurio reads a global or content id. Headers that name a group, an artifact or a hash are not read.
 func (f *Framed) cutApicurio(headers []coerce.Header, s *side, prefix Space) bool {
 	id, space := lastHeader(headers, s.globalID), GlobalID
 	if id == nil {

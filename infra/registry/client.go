@@ -94,7 +94,8 @@ func (c *Client) Fetch(id schema.ID, timestampMs int64) (*schema.Schema, error) 
 //
 // A serializer registers a schema before it writes the id, so the registry knows
 // the id of every sound record, and every replay gets the same answer. The one
-// exception, a node that lags, is waited for.
+// exception, a node that lags, is waited for. Only an id that is copied in or
+// deleted between a try and its replay can get two answers.
 func (c *Client) Find(ctx context.Context, ref schema.Ref, timestampMs int64) (*schema.Schema, error) {
 	now, written := c.now(), time.UnixMilli(timestampMs)
 	believed := func(d denial) bool {

@@ -15,6 +15,8 @@ import (
 )
 
 // UnknownMode says what happens to a message whose id the registry does not know.
+// The default rejects, since such an id means stray bytes, which should not stop a
+// pipeline, or the wrong registry, on which SLUICE_MAX_REJECT_SHARE halts.
 type UnknownMode string
 
 // The modes.

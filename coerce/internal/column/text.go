@@ -66,6 +66,7 @@ func (e *enum) Append(v *value.Value, c *Context) Outcome {
 			return Stored
 		}
 	}
+	// An unknown label or number rejects its message even where the column is lenient.
 	if c.refuse(v, e.typ, "the enum has no such label or number") == Missing {
 		return Missing
 	}

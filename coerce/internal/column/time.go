@@ -25,6 +25,7 @@ const (
 )
 
 // The range of Date32 and DateTime64 that every supported server has.
+// DateTime64(9) ends sooner, with its int64, in April 2262.
 const (
 	firstDay = -25567 // 1900-01-01
 	lastDay  = 120529 // 2299-12-31
@@ -243,6 +244,7 @@ func counted(n int64, unit Unit) when.Time {
 }
 
 // unitOf tells the unit by the size: each holds the years 1973 to 5138.
+// A unit that is set for all columns leaves a date column's counts of days alone.
 func (m *moment) unitOf(n int64) Unit {
 	within := func(size int64) bool { return -size < n && n < size }
 	switch {

@@ -25,6 +25,8 @@ func undeclared(v *value.Value) (n int64, whole bool) {
 // readUndeclared reads a count that Debezium wrote without a schema. Its size alone
 // cannot tell its unit: 1971 in microseconds is 2969 in milliseconds, and the year 9999
 // in microseconds is 1978 in nanoseconds. So the column's precision must agree.
+// Two cases still pass with the wrong unit, unless one is set: microseconds from 1966 to
+// 1973 in a coarser column, and milliseconds past the year 9999.
 func (m *moment) readUndeclared(n int64, fine, firstRules bool) (t when.Time, hint string, ok bool) {
 	for _, v := range [...]value.Value{{Kind: value.Date, Int: n}, {Kind: value.Wall, Int: floorDiv(n, 1e3)}, {Kind: value.Wall, Int: floorDiv(n, 1e6)}} {
 		if sign := v.Infinity(); sign != 0 {

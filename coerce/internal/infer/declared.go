@@ -74,6 +74,7 @@ func (p *speller) spell(t *declared.Type, s *Shape, nullable bool) string {
 	defer func() { p.within = p.within[:len(p.within)-1] }()
 	switch t.Kind {
 	case declared.Array:
+		// An array cannot be NULL, so a null is stored as an empty one, and counted.
 		return "Array(" + p.spell(t.Items, s.elements(), false) + ")"
 	case declared.Map:
 		return "Map(String, " + p.spell(t.Items, s.elements(), false) + ")"

@@ -48,6 +48,7 @@ func (b *Buffer) Trim() {
 
 // Part returns what src expands to by gzip, zlib, deflate, zstd, snappy or lz4. It
 // is good until Reset.
+// LZ4 must be a frame. Snappy may be a block, a framed stream or Java's stream.
 func (b *Buffer) Part(method string, src []byte) ([]byte, error) {
 	// zstd reads on into whatever room src has.
 	src = slices.Clip(src)

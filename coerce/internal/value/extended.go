@@ -10,6 +10,7 @@ import (
 
 // Extended returns the scalar that an object of MongoDB's extended JSON stands for, as
 // {"$numberLong":"7"} does for 7. It returns nil for any other value.
+// Other forms stay objects, so the seconds of a timestamp are at the path ts.$timestamp.t.
 func (a *Arena) Extended(v *Value) *Value {
 	m := v.First
 	if m == nil || v.Kind != Object || !strings.HasPrefix(m.Key, "$") {

@@ -186,7 +186,6 @@ func weigh(v *value.Value) int {
 	if v == nil {
 		return 0
 	}
-	const valueBytes = 32
 	n := 1 + (len(v.Key)+len(v.Text))/valueBytes
 	for m := v.First; m != nil; m = m.Next {
 		n += weigh(m)

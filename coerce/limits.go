@@ -13,6 +13,9 @@ const (
 	// The limits of a key that is decoded, and of a message on a helper.
 	smallBytes  = 4 << 20
 	smallValues = 1 << 16
+	// valueBytes of text count as one value, where a message spells it once and has it read
+	// many times.
+	valueBytes = 32
 	// outsizedBytes of columns from one message are not kept room for.
 	outsizedBytes = 24 << 20
 )
@@ -84,8 +87,7 @@ func (w *worker) countValues(n int) error {
 // affordsSearch counts as values a search through so many bytes of a schema that came
 // in the message. Once it is false, countValues rejects the message.
 func (w *worker) affordsSearch(bytes int) bool {
-	const valueBytes = 16
-	w.values += 1 + bytes/valueBytes
+	w.values += 1 + 2*bytes/valueBytes
 	return w.values <= w.plan.codec.options.mostValues()
 }
 

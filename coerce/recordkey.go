@@ -123,7 +123,7 @@ func (w *worker) needKey() error {
 	case w.plan.entersKey && len(w.record.Key) > 0 && !k.tree.IsObject() && k.tree.Kind != value.Array && k.tree.Kind != value.Null:
 		return Rejectf(Malformed, "a path leads into the key, but that is %s, which is neither JSON with fields nor a record in SLUICE_FORMAT", value.Describe(k.tree))
 	}
-	return w.countValues(w.recordKey.writer.arena.Used())
+	return w.countValues(w.recordKey.writer.values())
 }
 
 // wholeKey is what a column takes for all of the key. Text has its very bytes, unless

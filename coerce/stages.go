@@ -94,7 +94,7 @@ func (w *worker) tombstoneRow() error {
 
 // row implements sink.
 func (w *worker) row(root *value.Value) error {
-	if err := w.countValues(w.writer.arena.Used()); err != nil {
+	if err := w.countValues(w.writer.values()); err != nil {
 		return err
 	}
 	if root == nil || w.plan.codec.options.Envelope == NoEnvelope {
@@ -134,12 +134,16 @@ func (w *worker) emit(root, event *value.Value) error {
 	if w.explodes() {
 		return w.explodeRow(root, undecided)
 	}
+	read := w.writer.arena.Used()
 	if root == nil {
 		w.matched = true
 	} else {
 		w.bindRow(root)
 	}
-	return w.finish()
+	err := w.finish()
+	// Paths, and a JSON column's typed ones, make more values. The next row is judged with them.
+	w.values += w.writer.arena.Used() - read
+	return err
 }
 
 // leaveOut ends a row that Options.Match has not chosen.

@@ -36,6 +36,9 @@ type Writer struct {
 	tail  **value.Value
 	count int64
 	key   string
+	// named is what the row's names and labels count as, in values. They come from a
+	// header or a schema, so the message's size does not bound them.
+	named int
 	spill value.Value
 	sink  sink
 
@@ -67,7 +70,7 @@ func (w *Writer) BeginRow() {
 	w.arena.Reset()
 	root := w.arena.New()
 	root.Kind = value.Object
-	w.open, w.tail, w.count = append(w.open[:0], frame{node: root}), &root.First, 0
+	w.open, w.tail, w.count, w.named = append(w.open[:0], frame{node: root}), &root.First, 0, 0
 }
 
 // EndRow ends a row, and hands it on.
@@ -83,6 +86,7 @@ func (w *Writer) EndRow() error {
 // BareRow writes a whole row that has only the columns that sluice fills.
 func (w *Writer) BareRow() error {
 	w.arena.Reset()
+	w.named = 0
 	return w.sink.row(nil)
 }
 
@@ -104,7 +108,19 @@ func (w *Writer) Err() error {
 func (w *Writer) Keep(b []byte) []byte { return w.arena.Keep(b) }
 
 // Key names the next value of a row, an object or a map.
-func (w *Writer) Key(name string) { w.key = name }
+func (w *Writer) Key(name string) {
+	w.key = name
+	w.weigh(name)
+}
+
+func (w *Writer) weigh(name string) {
+	if len(name) >= valueBytes {
+		w.named += len(name) / valueBytes
+	}
+}
+
+// values is what the row in hand counts as.
+func (w *Writer) values() int { return w.arena.Used() + w.named }
 
 // KeyBytes is Key. A map's key that is a number or a bool is given as its text.
 func (w *Writer) KeyBytes(name []byte) { w.key = value.View(name) }
@@ -196,6 +212,7 @@ func (w *Writer) Bytes(b []byte) { w.add(value.Bytes).Text = value.View(b) }
 func (w *Writer) Enum(label string, number int64) {
 	v := w.add(value.Label)
 	v.Text, v.Int = label, number
+	w.weigh(label)
 }
 
 // Instant writes a point in time, since the epoch. Nanos may be of any size or sign.

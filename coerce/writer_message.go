@@ -34,7 +34,7 @@ func (w *Writer) Decompress(method string, part []byte) ([]byte, error) {
 
 // beginMessage forgets the message before.
 func (w *Writer) beginMessage() {
-	w.schemaID, w.schemaName, w.caution, w.declared = "", "", "", nil
+	w.schemaID, w.schemaName, w.caution, w.declared, w.named = "", "", "", nil, 0
 	if w.inflated != nil {
 		w.inflated.Reset()
 	}

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -125,6 +126,7 @@ func TestAMessagePastALimitIsRejectedByItsName(t *testing.T) {
 		{"tsv lines", "unmatched", 10_000, columns},
 		{"otlp protobuf", "unmatched", 10_000, columns},
 		{"connect", "string", 300_000, "hold more than 16777216 values"},
+		{"protobuf framed", "typed json", 30_000, "hold more than 16777216 values"},
 	} {
 		e, table := named(t, c.message, c.table)
 		got := verdicts(t, numbered(e.write(0), e.write(c.parts), e.write(0)), defaultBound, openBuilder(t, e, table, nil))
@@ -157,6 +159,30 @@ func TestAMessagesWorkIsNotTheSquareOfItsSize(t *testing.T) {
 		verdict := verdicts(t, numbered([]byte(c.message)), defaultBound, builder)[0]
 		require.Less(t, time.Since(began), 30*time.Second, name)
 		require.Regexp(t, `^([1-9]\d* rows|over_limit: .* values)`, verdict, name)
+	}
+}
+
+// Each of these spells a long text once, and has it read again for every row or element.
+func TestTextThatIsReadAgainAndAgainCountsAsValues(t *testing.T) {
+	t.Parallel()
+	const many = 3000
+	long := strings.Repeat("k", 500_000)
+	avro := func(typ string) string {
+		return string(containerFile(`{"type":"record","name":"m","fields":[{"name":"v","type":`+typ+`}]}`, "null", many, make([]byte, many)))
+	}
+	for name, c := range map[string]struct {
+		settings     testbed.Settings
+		typ, message string
+	}{
+		"a header's name":   {testbed.Settings{"FORMAT": "csv", "CSV_HEADER": "true"}, "UInt8", "v," + long + strings.Repeat("\n1,1", many)},
+		"a field's name":    {testbed.Settings{"FORMAT": "avro"}, "Tuple(a UInt8)", avro(`{"type":"record","name":"e","fields":[{"name":"a","type":"int"},{"name":"` + long + `","type":"null"}]}`)},
+		"an enum's label":   {testbed.Settings{"FORMAT": "avro"}, "UUID", avro(`{"type":"enum","name":"e","symbols":["` + long + `"]}`)},
+		"an inherited text": {testbed.Settings{"EXPLODE": "e"}, "Float64", `{"v":"0.` + strings.Repeat("1", len(long)) + `","e":[` + joined(many, "{}", ",") + "]}"},
+		"an inherited name": {testbed.Settings{"EXPLODE": "e"}, "Tuple(a UInt8)", `{"v":{"a":1,"` + long + `":1},"e":[` + joined(many, "{}", ",") + "]}"},
+	} {
+		builder, err := openCodec(t, c.settings.With(testbed.Settings{"ON_BAD_VALUE": "default"})).NewBuilder([]coerce.Column{{Name: "v", Type: c.typ}})
+		require.NoError(t, err)
+		assert.Contains(t, verdicts(t, numbered([]byte(c.message)), defaultBound, builder)[0], "hold more than 16777216 values", name)
 	}
 }
 

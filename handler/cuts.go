@@ -141,6 +141,7 @@ type cut struct {
 }
 
 // findCuts holds logs against a state's marks. whole has those that a broker bears out.
+// A replica that was rebuilt after compaction had emptied an epoch can look cut. Adopting it does no harm.
 func (t *topics) findCuts(ctx context.Context, state *offsets.State, keys []offsets.Key) (cuts map[offsets.Key]cut, whole map[offsets.Key]bool, err error) {
 	cuts, whole = map[offsets.Key]cut{}, map[offsets.Key]bool{}
 	ask := map[offsets.Key]int32{}

@@ -89,6 +89,10 @@ func (s *settler) partitionsOf(ctx context.Context, b *offsets.Batch) ([]offsets
 
 // lastBegun is the last time, up to a limit, at which a partition that may have been added
 // had its first record. It is 0 where there is none.
+//
+// If the new count of partitions is no multiple of the old, keys also move between the old
+// ones, and may do so before that record. A change of key from before the addition can then
+// be rejected, if the old key is used again in that time and loaded first.
 func (s *settler) lastBegun(ctx context.Context, keys []offsets.Key, limitMs int64) (lastMs int64, err error) {
 	unknown := slices.DeleteFunc(slices.Clone(keys), func(key offsets.Key) bool { return key.Partition == 0 || s.begun[key] != 0 })
 	if len(unknown) > 0 {

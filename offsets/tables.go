@@ -7,7 +7,8 @@ import (
 
 // Tables remembers which table has had the target's name, so that another in its place is noticed.
 type Tables struct {
-	// IDs holds the table's id on each server. Replicas need not share one.
+	// IDs holds the table's id on each server. Replicas need not share one. It is the
+	// UUID, which an Ordinary database does not give.
 	IDs map[string]string `json:"ids,omitempty"`
 	// Replaced is when another table was last found in its place.
 	Replaced time.Time `json:"replaced,omitzero"`

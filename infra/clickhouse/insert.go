@@ -113,7 +113,7 @@ func (t *target) insertAt(ctx context.Context, s *conn.Session, all conn.Replica
 			Fence: in.Fence, pipeline: t.pipeline, sql: st.insertSQL(), block: st.block, opened: current,
 			settings: t.rowSettings(st.shape, in.Deadline, settings.Tokened(in.Token).With(settings.Logged())),
 		}
-		// The server's own count would have the views' rows in it.
+		// The server's own count would have the views' rows in it, so the block is sent twice.
 		if st.transform != nil && len(st.root.readers) > 0 {
 			if rows, sent, err = t.countRows(ctx, p, st, in.Deadline); err != nil {
 				return err

@@ -1,4 +1,7 @@
 // Package formats builds the codec that a pipeline's settings describe.
+//
+// A new format gets a name in Config.Format, its settings embedded in Config, and a case
+// in open. One with a registry uses schema.NewCache and schema.NewDecoder.
 package formats
 
 import (

@@ -4,6 +4,21 @@
 //	go run ./tests/bench                       the comparison, on every workload
 //	go run ./tests/bench -only main -rounds 1
 //	go run ./tests/bench -suite scale
+//
+// Each topic has seeded messages on 4 partitions, in lz4. They go into one MergeTree whose merges are stopped. The
+// contenders take turns, at default settings and with every check on, and must store rows with the same digest. A rate
+// leaves out the joining of the group and the last batch. The CPU of the broker and of Keeper is counted for none.
+// The engine has two consumers with a thread each, blocks of 100,000, and for JSON one JSONExtract on RawBLOB. Its cost
+// is mostly for each message, so it wins where those are few and large, as in OTLP.
+//
+// These ideas were measured, and left out since each gained too little:
+//
+//   - Marking with AVX2, matching whole orders of keys, and converting 32 rows a column at a time: nothing on main and a
+//     fifth of decoding on shuffled, in a prototype with no limits or counts. An index of positions made both slower.
+//   - A profile-guided build: 0 to 7% of decoding.
+//   - Sorting rows for the server: at most 14% of the server's time, before the worker's cost.
+//   - Turning off the server's analyzer, optimizer, profilers or query log for sluice's own queries: nothing. The server
+//     takes 3 to 7 ms for each of a batch's five, however little it reads.
 package main
 
 import (

@@ -3,7 +3,15 @@
 //
 // Three pipelines load one topic. One table has materialized views, so only receipts and tokens can keep it right.
 // The others can give evidence, and one of those has a TTL. Meanwhile an operator alters, refills and swaps tables.
-// The seed fixes the series of faults, but not the instant at which each one strikes.
+// The seed fixes the series of faults, but not the instant at which each one strikes. Faults overlap, and count only if
+// they strike. Ctrl-C ends them early, and the rest goes on. The topic also holds bad messages, tombstones and transactions.
+//
+// A run passes when all of these hold:
+//
+//   - Once the faults stop, all groups reach a lag of 0.
+//   - On every replica, the tables, the first view's target and the dead letters hold exactly the ids that an independent
+//     client reads from Kafka. The second view's sum is right, and sluice audit finds no difference.
+//   - No worker gave up, except by a halt, and a fault explains each halt. The run answers one as a person would.
 package main
 
 import (

@@ -1,4 +1,7 @@
 // Package e2e runs the real binary against a real broker and a real ClickHouse.
+//
+// The binary has no hook for tests. A proxy holds its traffic at a [testbed.Moment] of a chosen
+// statement, and then cuts the connection or signals the process.
 package e2e
 
 import (

@@ -2,7 +2,9 @@
 //
 // Those releases can be had only as libraries that cannot listen on a port. So a front speaks the protocol
 // for each, and the tests that need no second connection to be busy run against that. sluice chooses its
-// statements, settings and blocks by what the release itself tells it.
+// statements, settings and blocks by what the release itself tells it. Each statement is listed in bin/judge.
+// The front runs one at a time and hands a block over as a file, so it shows nothing of fences,
+// deadlines, races or replication.
 package main
 
 import (

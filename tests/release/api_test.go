@@ -1,4 +1,7 @@
 // Package release checks that programs written against the release still compile.
+//
+// apidiff takes a type that moves to another package for a break, even behind an alias, so
+// released types stay where they are.
 package release
 
 import (

@@ -4,6 +4,14 @@
 // Every goroutine of the handler is a coroutine here, and exactly one runs at a
 // time. Each call to a fake gives way to the others, and is a place where a
 // fault can strike.
+//
+// A run is a handful of records, up to three workers and up to eight faults, which
+// faults.go lists. Some runs add a backfill, a redrive, a repair, a reset or a pause.
+// At the end each record is compared with the tables by its identity. Loading must
+// go on once the faults stop, and every halt must have its cause among them: a crash,
+// a freeze or a lost reply is never one. This tells the story of one run:
+//
+//	go run ./tests/sim/soak -first 42 -runs 1 -trace
 package sim
 
 import (

@@ -2,7 +2,20 @@
 //
 // Each server starts by the first way that works here, and says which it took. A server that cannot be had fails
 // the test: nothing skips. All that the package starts listens on loopback, and ends with the test or process that
-// asked for it. docs/testing.md lists the ways and the TESTBED_ variables.
+// asked for it. Downloads are kept in sluice-testbed, under the user's cache folder. The ways, in order, are:
+//
+//   - ClickHouse and its replicas: a binary on PATH; Docker; or the library that its makers publish in npm (570 MB).
+//   - Keeper: ClickHouse's, from PATH or Docker; or Apache ZooKeeper from Maven.
+//   - Kafka: Docker; Apache Kafka from Maven, on Java 17; or kfake, inside the test's process.
+//
+// Only those from npm and Maven, and kfake, have been run, on Linux x86-64. The library is the real engine, but has no
+// TLS listener, no CREATE USER and no server's shutdown, which the test bed acts out. For replicas, launcher/replica.c
+// makes up for four steps of a server's start, in that one build.
+//
+// The constants that end in Variable name what the environment can change. To keep a pair of servers running while you
+// work, run this, and paste the line that it prints into another terminal:
+//
+//	go run ./tests/testbed/with
 package testbed
 
 import (

@@ -6,6 +6,8 @@ package native
 // their size, unpacks each block into a buffer of its own, copies it out, and has a
 // slow checksum. This one unpacks in place, with the same library's block decoder.
 // It makes the same checks, and leaves whatever is unusual or wrong to the original.
+// It earns its place while it saves 5% of the loader's CPU: run BenchmarkConsume with and
+// without this file, and set the difference against the main workload of make bench.
 
 /*
 #cgo LDFLAGS: -Wl,--wrap=rd_kafka_lz4_decompress

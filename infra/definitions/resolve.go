@@ -151,9 +151,9 @@ func Connects(name string) bool {
 	return strings.HasPrefix(name, "CLICKHOUSE_") && !strings.HasPrefix(name, "CLICKHOUSE_SETTING_")
 }
 
-// Connection returns the pipeline with only the settings that say how to reach ClickHouse.
+// Connection returns a nameless pipeline of the settings that say how to reach ClickHouse.
 func (p Pipeline) Connection() Pipeline {
-	p.Settings = maps.Clone(p.Settings)
+	p.Name, p.Settings = "", maps.Clone(p.Settings)
 	maps.DeleteFunc(p.Settings, func(name string, _ Value) bool { return !Connects(name) })
 	return p
 }

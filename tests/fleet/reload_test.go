@@ -168,6 +168,11 @@ func TestPatternSendsEachTopicToItsTable(t *testing.T) {
 	require.Contains(t, r.sluice(r.fromFile(), 2, "pause", "--pipeline", "logs").Stderr, "--pipeline logs:TOPIC")
 	require.Contains(t, r.sluice(r.fromFile(), 0, "status").Stdout, "logs:"+late.Name)
 	r.stop(worker)
+
+	// The same, where the servers are in variables.
+	require.NoError(t, os.WriteFile(r.path, fmt.Appendf(nil, "version: 1\npipelines:\n  logs: {topics: '^%s[.-]', table: {topic}}\n", prefix), 0o600))
+	servers := r.fromFile().With(testbed.Settings{"CLICKHOUSE_DSN": r.db.DSN(), "KAFKA_BROKERS": r.kafka.Addr})
+	require.Contains(t, r.sluice(servers, 0, "status").Stdout, "logs:"+late.Name)
 }
 
 func TestANewTopicDoesNotTakeAnothersGroup(t *testing.T) {

@@ -79,7 +79,8 @@ func (w *worker) checkRows(rows int) error {
 func (w *worker) countValues(n int) error {
 	w.values += n
 	if most := w.plan.codec.options.mostValues(); w.values > most {
-		return Rejectf(OverLimit, "the message's rows hold more than %d values; SLUICE_MAX_MESSAGE_BYTES raises that", most)
+		return Rejectf(OverLimit, "the message's rows hold more than %d values, with one for each %d bytes of a name or text that they repeat; "+
+			"SLUICE_MAX_MESSAGE_BYTES raises that", most, valueBytes)
 	}
 	return nil
 }

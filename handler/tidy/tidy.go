@@ -84,7 +84,11 @@ func Discard(ctx context.Context, p *handler.Pipeline, filter handler.LetterFilt
 	if err != nil || count == 0 {
 		return handler.Change{Summary: "No dead letter matches, so none is discarded."}, err
 	}
-	change := handler.Change{Summary: fmt.Sprintf("%d dead letters%s are discarded. No redrive loads them, and their messages stay in sluice_dead_letters.", count, clause(filter))}
+	summary := "%d dead letters%s are discarded. No redrive loads them, and their messages stay in sluice_dead_letters."
+	if count == 1 {
+		summary = "%d dead letter%s is discarded. No redrive loads it, and its message stays in sluice_dead_letters."
+	}
+	change := handler.Change{Summary: fmt.Sprintf(summary, count, clause(filter))}
 	if err := confirm(change); err != nil {
 		return change, err
 	}

@@ -187,7 +187,7 @@ func TestParseResetTakesListsAndRepeats(t *testing.T) {
 
 func TestQuestions(t *testing.T) {
 	change := handler.Change{Summary: "Skip \x1b[2Jit.", Skipped: offsets.Intervals{{Start: 5, End: 1005}}.Of(offsets.Key{Topic: "orders"})}
-	const shown = "Skip \\x1b[2Jit.\nSkipped: 1,000 offsets\n  orders/0  [5,1005)  1,000\n"
+	const shown = "If you go ahead:\nSkip \\x1b[2Jit.\nSkipped: 1,000 offsets\n  orders/0  [5,1005)  1,000\n"
 	ask := func(ctx context.Context, stdin io.Reader, interactive, yes bool) (stdout, stderr string, err error) {
 		var out, errs bytes.Buffer
 		s := newSession(Process{Stdin: stdin, Stdout: &out, Stderr: &errs})

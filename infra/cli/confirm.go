@@ -23,7 +23,7 @@ func (s *session) confirm(ctx context.Context) handler.Confirm {
 			return usageError("this needs a yes, and there is no terminal to ask on. Nothing was changed. To go ahead, add --yes")
 		}
 		var p page
-		drawChange(&p, change)
+		drawChange(&p, change, true)
 		s.asked = change
 		fmt.Fprintf(s.stderr, "%sGo ahead? [y/N] ", p.text.String())
 		return s.awaitYes(ctx)
@@ -57,7 +57,7 @@ func (s *session) reportChange(change handler.Change, done bool) error {
 	return s.report(report, func(p *page) {
 		// A change that is still on the screen is shown again only if workers have moved it.
 		if !s.live || !reflect.DeepEqual(change, s.asked) {
-			drawChange(p, change)
+			drawChange(p, change, !done && !s.yes)
 		}
 		if done {
 			p.line("Done.")
@@ -65,7 +65,10 @@ func (s *session) reportChange(change handler.Change, done bool) error {
 	})
 }
 
-func drawChange(p *page, change handler.Change) {
+func drawChange(p *page, change handler.Change, asking bool) {
+	if asking {
+		p.line("If you go ahead:")
+	}
 	p.block("", change.Summary)
 	p.ranges("Skipped", change.Skipped)
 	p.ranges("Loaded again", change.Repeated)

@@ -159,7 +159,7 @@ const node = `{"type":"record","name":"Node","fields":[
 
 type tree struct {
 	N     int64            `avro:"n" json:"n"`
-	I     int32            `avro:"i" json:"i"`
+	I     int64            `avro:"i" json:"i"`
 	S     string           `avro:"s" json:"s"`
 	B     bool             `avro:"b" json:"b"`
 	E     string           `avro:"e" json:"e"`
@@ -189,18 +189,15 @@ func TestNoAllocations(t *testing.T) {
 // FuzzAgainstLibrary wants each message that is loaded to hold what the library reads in it.
 func FuzzAgainstLibrary(f *testing.F) {
 	f.Add(sample())
-	tb, parsed := table(f, record(node), "v"), hamba.MustParse(node)
+	// The library refuses an int that is padded past 5 bytes. A long is written the same way.
+	tb, parsed := table(f, record(node), "v"), hamba.MustParse(strings.Replace(node, `"int"`, `"long"`, 1))
 	f.Fuzz(func(t *testing.T, message []byte) {
 		rows, reject := tb.Decode(t, coerce.Record{Value: message})
 		if reject != nil || len(message) == 0 || !utf8.ValidString(rows[0][0]) {
 			return
 		}
 		var want, got tree
-		if err := hamba.Unmarshal(parsed, message, &want); err != nil {
-			// The library takes an int of at most 5 bytes, padded or not.
-			require.ErrorContains(t, err, "overflow")
-			return
-		}
+		require.NoError(t, hamba.Unmarshal(parsed, message, &want))
 		require.NoError(t, json.Unmarshal([]byte(rows[0][0]), &got))
 		wantText, _ := json.Marshal(want)
 		gotText, _ := json.Marshal(got)

@@ -3,16 +3,16 @@ package inflate
 
 import (
 	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"compress/zlib"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 
-	"github.com/klauspost/compress/flate"
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/snappy/xerial"
-	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 )
@@ -110,6 +110,8 @@ func (b *Buffer) expand(method string, src, room []byte) (out []byte, err error)
 const snappyStream = "\xff\x06\x00\x00sNaPpY"
 
 // reader starts a method on b.source. It uses its last reader again, which is large.
+// Deflate is the standard library's: klauspost's keeps its table of distances over a
+// Reset, so whether it refuses a corrupt message rests on the message before.
 func (b *Buffer) reader(method string) (io.Reader, error) {
 	switch method {
 	case "gzip":

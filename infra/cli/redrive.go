@@ -21,7 +21,9 @@ mended. Each is loaded once, also if this is killed and run again. Those that ar
 still bad stay, with their new reason. It is safe while workers run.
 
 The flags pick letters as those of dead-letters do. Each run of letters that
-match takes a batch, which is slow where causes alternate.`,
+match takes a batch, which is slow where causes alternate. Run one at a time:
+of two with different flags, one may pass over the other's letters, which then
+wait for the next redrive.`,
 		Example: `  sluice dead-letters
   sluice redrive --column price --dry-run
   sluice redrive`,

@@ -182,6 +182,13 @@ func TestEveryCutIsRejected(t *testing.T) {
 	}
 }
 
+func TestAPaddedNumberIsReadToItsEnd(t *testing.T) {
+	one, tb := []byte("\x82\x80\x80\x80\x80\x00"), table(t, node, "i", "e", "maybe")
+	rows, reject := tb.Decode(t, coerce.Record{Value: wire(0, one, "", []byte{0}, one, "", one, "so", 0, 0)})
+	require.Nil(t, reject)
+	require.Equal(t, [][]string{{"1", "B", "so"}}, rows)
+}
+
 func TestNoAllocations(t *testing.T) {
 	require.Zero(t, table(t, node, "n", "s", "e", "maybe").Allocations(t, sample()))
 }
@@ -189,11 +196,12 @@ func TestNoAllocations(t *testing.T) {
 // FuzzAgainstLibrary wants each message that is loaded to hold what the library reads in it.
 func FuzzAgainstLibrary(f *testing.F) {
 	f.Add(sample())
-	// The library refuses an int that is padded past 5 bytes. A long is written the same way.
+	// The library misreads an int that is padded past 5 bytes. A long is written the same way.
 	tb, parsed := table(f, record(node), "v"), hamba.MustParse(strings.Replace(node, `"int"`, `"long"`, 1))
 	f.Fuzz(func(t *testing.T, message []byte) {
 		rows, reject := tb.Decode(t, coerce.Record{Value: message})
-		if reject != nil || len(message) == 0 || !utf8.ValidString(rows[0][0]) {
+		// The library also misreads the index of a union or an enum that is padded so.
+		if reject != nil || len(message) == 0 || !utf8.ValidString(rows[0][0]) || bytes.Contains(message, []byte("\x80\x80\x80\x80\x00")) {
 			return
 		}
 		var want, got tree

@@ -43,7 +43,7 @@ func (t *target) Insert(ctx context.Context, in handler.Insert) (ack handler.Ack
 		// The last reading serves: the insert finds out for itself if that is out of date.
 		r := l.cached(s)
 		if r != nil && r.id == in.Shard && r.accepts(native) == nil {
-			if ack, err = t.insertAt(ctx, s, l.replicas, r.statement(in.Block.Rows(), native), in); !errors.Is(err, errStale) {
+			if ack, err = t.insertAt(ctx, s, l, r.statement(in.Block.Rows(), native), in); !errors.Is(err, errStale) {
 				return err
 			}
 		}
@@ -57,7 +57,7 @@ func (t *target) Insert(ctx context.Context, in handler.Insert) (ack handler.Ack
 		if err := r.accepts(native); err != nil {
 			return err
 		}
-		if ack, err = t.insertAt(ctx, s, l.replicas, r.statement(in.Block.Rows(), native), in); errors.Is(err, errStale) {
+		if ack, err = t.insertAt(ctx, s, l, r.statement(in.Block.Rows(), native), in); errors.Is(err, errStale) {
 			return fmt.Errorf("%w: an ALTER is under way on %s", handler.ErrTableChanged, s.Address)
 		}
 		return err
@@ -88,7 +88,7 @@ func (t *target) rowSettings(sh *shape, deadline time.Duration, own settings.Set
 		sh.peer.Accepted(settings.Exact().With(settings.OneBlock(), settings.Computed(), settings.Fenced(deadline), own)))
 }
 
-func (t *target) insertAt(ctx context.Context, s *conn.Session, all conn.Replicas, st *statement, in handler.Insert) (ack handler.Ack, err error) {
+func (t *target) insertAt(ctx context.Context, s *conn.Session, l *localTable, st *statement, in handler.Insert) (ack handler.Ack, err error) {
 	// An open INSERT has fixed its view of the tables. If they are unchanged after
 	// that, it converts nothing behind our back.
 	current := func(ctx context.Context) error {
@@ -99,7 +99,7 @@ func (t *target) insertAt(ctx context.Context, s *conn.Session, all conn.Replica
 		return err
 	}
 	if st.replicated {
-		err = sameTokens(ctx, s, all)
+		err = sameTokens(ctx, s, l.replicas)
 	}
 	if err == nil && in.Replay {
 		err = st.awaitQuorums(ctx, s)
@@ -135,6 +135,9 @@ func (t *target) insertAt(ctx context.Context, s *conn.Session, all conn.Replica
 		}
 		return err
 	})
+	if sent {
+		l.written.Store(&written{st.shape, in.Batch, time.Now()})
+	}
 	if err != nil {
 		return ack, insertError(ctx, st, err, sent, current)
 	}

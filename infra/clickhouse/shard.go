@@ -30,6 +30,7 @@ type localTable struct {
 
 	// searched says that each address was searched for several servers behind it.
 	searched atomic.Bool
+	written  atomic.Pointer[written]
 
 	mu sync.Mutex
 	// last holds the latest reading of each server, at each address.
@@ -105,6 +106,15 @@ func (l *localTable) keep(s *conn.Session, r *reading) {
 
 // read takes a reading. It costs one query, unless a table or the server has changed.
 func (l *localTable) read(ctx context.Context, s *conn.Session) (*reading, error) {
+	asked := time.Now()
+	r, err := l.refresh(ctx, s)
+	if err == nil {
+		l.warnOfStranded(r, asked)
+	}
+	return r, err
+}
+
+func (l *localTable) refresh(ctx context.Context, s *conn.Session) (*reading, error) {
 	if last := l.cached(s); last != nil && last.peer.Version == s.Peer.Version {
 		r, err := last.measure(ctx, s)
 		if fault.HasCode(err, proto.ErrUnknownTable) {

@@ -161,6 +161,30 @@ func TestReplicasThatDiffer(t *testing.T) {
 		testbed.RequireSame(t, "the notes", noted, dbs[1].Ints(t, "SELECT id FROM events WHERE note = 'new'"))
 	})
 
+	t.Run("a column that is renamed during an insert keeps its values", func(t *testing.T) {
+		r := newReplicated(t, shard)
+		dbs := r.shards[0]
+		dbs[0].Exec(t, "ALTER TABLE events ADD COLUMN note String SETTINGS alter_sync = 2")
+		proxy := r.through()[0]
+		r.settings["CLICKHOUSE_DSN"] = dbs[0].DSNVia(proxy.Addr)
+		worker := r.start()
+		renamed := proxy.Set(testbed.Trap{Pattern: rowsQuery, At: testbed.BeforeData, Deliver: true, Do: func() {
+			dbs[0].Exec(t, "ALTER TABLE events RENAME COLUMN note TO remark SETTINGS alter_sync = 2")
+		}})
+		id := int64(len(r.ids))
+		r.ids = append(r.ids, id)
+		r.topic.Send(t, fmt.Sprintf(`{"id":%d,"note":"kept"}`, id))
+		r.await(renamed)
+		r.load(worker)
+		require.Zero(t, worker.Stop(t).Code)
+		r.verifyCopies(dbs)
+		for _, db := range dbs {
+			require.Equal(t, []int64{id}, db.Ints(t, "SELECT id FROM events WHERE remark = 'kept'"))
+		}
+		require.Contains(t, worker.Stderr(), "was renamed or dropped")
+		dbs[0].Exec(t, "OPTIMIZE TABLE events FINAL SETTINGS alter_sync = 2", "ALTER TABLE events DROP COLUMN remark SETTINGS alter_sync = 2")
+	})
+
 	t.Run("a replay on one that lags", func(t *testing.T) {
 		r := newReplicated(t, shard)
 		dbs := r.shards[0]

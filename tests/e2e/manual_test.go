@@ -18,3 +18,15 @@ func printed(t *testing.T, page, heading, language string) string {
 	require.NotNil(t, block, "%s has no %s under %q", page, language, heading)
 	return strings.TrimSpace(string(block[1]))
 }
+
+// follow runs a recipe's lines, each of which is a command of sluice's or a query.
+func (r *rig) follow(recipe string) {
+	r.t.Helper()
+	for line := range strings.Lines(recipe) {
+		if sql, ok := strings.CutPrefix(strings.TrimSpace(line), "clickhouse client --query "); ok {
+			r.db.Exec(r.t, strings.Trim(sql, "'"))
+		} else {
+			r.sluice(0, append(strings.Fields(line)[1:], "--yes")...)
+		}
+	}
+}

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -320,13 +319,7 @@ func TestTheManualsWayPastAViewThatSums(t *testing.T) {
 	r.db.Exec(t, "INSERT INTO orders SELECT * FROM orders WHERE id < 4")
 	stop := r.flood()
 	require.Contains(t, r.sluice(2, "audit", "--fix", "--yes"), "drop the view")
-	for line := range strings.Lines(recipe) {
-		if sql, ok := strings.CutPrefix(strings.TrimSpace(line), "clickhouse client --query "); ok {
-			r.db.Exec(t, strings.Trim(sql, "'"))
-		} else {
-			r.sluice(0, append(strings.Fields(line)[1:], "--yes")...)
-		}
-	}
+	r.follow(recipe)
 	stop()
 	r.awaitCaughtUp(worker)
 	r.stop(worker)

@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -16,12 +19,15 @@ func TestAlterTableUnderRunningWorkers(t *testing.T) {
 		"ADD COLUMN note String DEFAULT 'none'",
 		"ADD COLUMN spare Int32 FIRST",
 		"MODIFY COLUMN n UInt16",
-		"RENAME COLUMN spare TO unused",
-		"DROP COLUMN unused",
 	} {
 		r.awaitProgress(workers[0])
 		r.db.Exec(t, "ALTER TABLE events "+change)
 	}
+	r.awaitProgress(workers[0])
+	// A rename that meets an open insert would break the drop, so it goes the manual's way.
+	r.follow(strings.NewReplacer("orders", "events", "customer", "spare", "buyer", "unused").Replace(printed(t, "operating.md", "Change the table", "sh")))
+	r.awaitProgress(workers[0])
+	r.db.Exec(t, "ALTER TABLE events DROP COLUMN unused")
 	stopFlood()
 	r.topic.Send(t, `{"id":1000000,"n":300,"note":"new"}`)
 	r.good = append(r.good, 1000000)
@@ -31,6 +37,82 @@ func TestAlterTableUnderRunningWorkers(t *testing.T) {
 	}
 	r.verify()
 	require.Equal(t, [][]string{{"1", "none"}, {"300", "new"}}, r.db.Rows(t, "SELECT DISTINCT n, note FROM events ORDER BY n"))
+}
+
+const strandedWarning = "was renamed or dropped"
+
+// alterDuringAnInsert loads ids 1 to 6 in one batch, and runs a statement once that batch's insert has passed its
+// fence. It then loads ids 7 to 12, and returns the worker's log. The fields n and m are 7 in every message.
+func (r *rig) alterDuringAnInsert(statement string) string {
+	r.t.Helper()
+	send := func() {
+		var values []string
+		for range 6 {
+			r.last++
+			r.good, values = append(r.good, r.last), append(values, fmt.Sprintf(`{"id":%d,"n":7,"m":7}`, r.last))
+		}
+		r.topic.Send(r.t, values...)
+	}
+	send()
+	var worker *testbed.Process
+	r.asOneBatch(6, func() {
+		worker = r.trapped(testbed.Trap{Pattern: rowsQuery, At: testbed.BeforeData, Deliver: true}, func(*testbed.Process) { r.db.Exec(r.t, statement) })
+	})
+	r.awaitCaughtUp(worker)
+	send()
+	r.awaitCaughtUp(worker)
+	r.stop(worker)
+	r.verify()
+	return strings.ReplaceAll(worker.Stderr(), `\"`, `"`)
+}
+
+func TestAColumnThatIsRenamedDuringAnInsertIsReportedAndCanBeMended(t *testing.T) {
+	r := newRig(t, evidenceSchema()...)
+	log := r.alterDuringAnInsert("ALTER TABLE events RENAME COLUMN n TO m")
+	testbed.RequireSame(t, "the rows whose value the server lost", r.good[:6], r.db.Ints(t, "SELECT id FROM events WHERE m = 0"))
+	require.Equal(t, 1, strings.Count(log, `the column "n" of `+r.db.Name+".events "+strandedWarning), log)
+	require.Contains(t, log, "batch="+r.db.Strings(t, "SELECT toString(_batch) FROM events WHERE id = 1")[0])
+
+	r.db.Exec(t, "OPTIMIZE TABLE events FINAL")
+	r.sluice(0, "reload", "--from", "earliest", "--yes")
+	r.verify()
+	require.Equal(t, []int64{7}, r.db.Ints(t, "SELECT DISTINCT m FROM events"))
+}
+
+func TestAColumnOfAViewsTargetThatIsDroppedDuringAnInsertIsReported(t *testing.T) {
+	r := newRig(t, viewSchema()...)
+	r.db.Exec(t, "ALTER TABLE copies ADD COLUMN spare UInt8")
+	log := r.alterDuringAnInsert("ALTER TABLE copies DROP COLUMN spare")
+	require.Equal(t, 1, strings.Count(log, `the column "spare" of `+r.db.Name+".copies "+strandedWarning), log)
+	r.db.Exec(t, "OPTIMIZE TABLE copies FINAL", "DELETE FROM copies WHERE id = 1")
+	testbed.RequireSame(t, "copies", r.good[1:], r.ids("copies"))
+}
+
+func TestOtherChangesDuringAnInsertDoNoHarm(t *testing.T) {
+	t.Parallel()
+	for _, change := range []string{"ADD COLUMN note String FIRST", "MODIFY COLUMN n UInt16"} {
+		t.Run(change, func(t *testing.T) {
+			r := newRig(t, viewSchema()...)
+			require.NotContains(t, r.alterDuringAnInsert("ALTER TABLE events "+change), strandedWarning)
+			r.db.Exec(t, "ALTER TABLE events RENAME COLUMN n TO m", "ALTER TABLE events DROP COLUMN _row")
+			require.Equal(t, []int64{7}, r.db.Ints(t, "SELECT DISTINCT m FROM events"))
+		})
+	}
+}
+
+func TestARenameWellAfterTheLastInsertIsNotReported(t *testing.T) {
+	r := newRig(t, viewSchema()...)
+	worker := r.start()
+	r.send(6)
+	r.awaitCaughtUp(worker)
+	time.Sleep(3 * time.Second) // The server times an ALTER in whole seconds.
+	r.db.Exec(t, "ALTER TABLE events RENAME COLUMN n TO m")
+	r.send(6)
+	r.awaitCaughtUp(worker)
+	r.stop(worker)
+	r.verify()
+	require.Contains(t, worker.Stderr(), "the table has changed")
+	require.NotContains(t, worker.Stderr(), strandedWarning)
 }
 
 func TestAColumnIsAddedWhileABatchIsPending(t *testing.T) {

@@ -1,0 +1,44 @@
+package clickhouse
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"sluice/offsets"
+)
+
+// written is an insert that may have stored rows.
+type written struct {
+	// shape held when its fence passed.
+	shape *shape
+	batch offsets.BatchID
+	// ended is by this process's clock.
+	ended time.Time
+}
+
+// warnOfStranded names each column that may have been renamed or dropped while the last insert was open. The server
+// lets both go on, and the insert's part keeps the old name for good. Asking after each insert would cost a query
+// a batch, so this goes by the next reading, which was asked for at the time given.
+func (l *localTable) warnOfStranded(r *reading, asked time.Time) {
+	last := l.written.Load()
+	if last == nil || last.shape == r.shape || !l.written.CompareAndSwap(last, nil) {
+		return
+	}
+	ended := r.gauge.Now.Add(last.ended.Sub(asked))
+	for _, before := range last.shape.keepers() {
+		after := r.find(before.name)
+		if after == nil || cmp.Or(before.group, before.uuid) != cmp.Or(after.group, after.uuid) || after.modified > ended.Unix() {
+			continue
+		}
+		for _, c := range before.columns {
+			if _, kept := after.columns.find(c.name); kept || !c.stored() && c.kind != "MATERIALIZED" {
+				continue
+			}
+			l.target.log.Warn(fmt.Sprintf("the column %q of %s was renamed or dropped during a batch's insert, or just after it. "+
+				"Unless the pipeline was paused, later mutations may fail, and a renamed column may have lost that batch's values. "+
+				"Run OPTIMIZE TABLE %s FINAL and, after a rename, sluice reload for that time. Next time, pause first", c.name, before.name, before.name.SQL()),
+				"batch", last.batch, "inserted", ended.Format(time.RFC3339), "server", last.shape.address)
+		}
+	}
+}

@@ -51,7 +51,7 @@ func (t *target) OpenTries(ctx context.Context) (found handler.OpenTries, _ erro
 		}
 		unasked, err := t.askReplicas(ctx, all, s, group, holdsRows, look)
 		if err != nil {
-			return fault.Final{Err: fault.Callers{Cause: err}}
+			return err
 		}
 		mu.Lock()
 		defer mu.Unlock()
@@ -97,7 +97,8 @@ func (t *target) askReplicas(ctx context.Context, all conn.Replicas, s *conn.Ses
 		return nil
 	})
 	if err := conn.UnlessSomeAnswered(errs); err != nil {
-		return nil, err
+		// All have been tried. A failure of s alone, below, sends the caller to another.
+		return nil, fault.Final{Err: fault.Callers{Cause: err}}
 	}
 	var unasked map[string]bool
 	if group.path != "" {

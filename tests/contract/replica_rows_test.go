@@ -89,6 +89,17 @@ func TestRowsOnTwoReplicas(t *testing.T) {
 	t.Parallel()
 	shard := testbed.StartKeeper(t).StartShard(t, "1", 2, testbed.ClickHouseOptions{})
 
+	t.Run("a replica that goes while it lists the open tries is passed over", func(t *testing.T) {
+		r := newReplicas(t, shard)
+		proxy := testbed.StartProxy(t, shard[0].Addr)
+		both := r.open(proxy.Addr, shard[1].Addr)
+		r.batch(both)
+		gone := proxy.Set(testbed.Trap{Pattern: "SELECT replica_is_active FROM"})
+		_, err := both.Target().(handler.Witness).OpenTries(t.Context())
+		require.NoError(t, err)
+		<-gone
+	})
+
 	t.Run("a replay at the survivor is a duplicate, and the rows appear once when the other returns", func(t *testing.T) {
 		r := newReplicas(t, shard)
 		both := r.open(r.dbs.Addrs()...)

@@ -22,10 +22,15 @@ func (r *resolver) replaceState(ctx context.Context, remedy Remedy, confirm Conf
 	}
 	if remedy == FromCommits {
 		for key, offset := range commits {
-			starts[key] = offsets.Start{Offset: offset}
+			start := starts[key]
+			starts[key] = offsets.Start{Offset: min(start.Offset, offset), Inherited: start.Inherited}
 		}
 		change.Summary = fmt.Sprintf("The pipeline goes on from the commits of group %q, which has them for %d of %d partitions; any others start at %s. "+
-			"Batches that were finished after their commit are loaded again.", r.Options.Group, len(commits), len(starts), r.Options.Start)
+			"Batches that were finished after their commit are loaded again. All from %[4]s up to the commits counts as loaded.",
+			r.Options.Group, len(commits), len(starts), r.Options.Start)
+		if kind := r.Options.Start.Kind; kind != Earliest && kind != Committed {
+			change.Summary += " What was loaded before that is forgotten: an audit leaves it out, and a backfill would load it again."
+		}
 	}
 	if err := confirm(change); err != nil {
 		return change, err
@@ -35,6 +40,9 @@ func (r *resolver) replaceState(ctx context.Context, remedy Remedy, confirm Conf
 	}
 	if err := r.startup.addCursors(state, r.cluster, starts); err != nil {
 		return change, err
+	}
+	if remedy == FromCommits {
+		state.CatchUp(commits)
 	}
 	state.Overrule(commits)
 	state.Record(r.register.Entry(offsets.EntryAction, offsets.Live, change.Summary))

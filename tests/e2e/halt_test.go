@@ -282,8 +282,28 @@ func TestAStateIsRebuiltFromTheCommits(t *testing.T) {
 			r.requireHalt(kind, "sluice resolve --from-commits")
 			r.resolve("--from-commits")
 			r.load()
+
+			r.sluice(0, "backfill", "--from", "earliest")
+			r.verify()
+			r.db.Exec(t, "DELETE FROM events WHERE id = 2", "INSERT INTO events SELECT * FROM events WHERE id = 3")
+			r.sluice(0, "audit", "--fix", "--yes")
+			r.verify()
 		})
 	}
+}
+
+func TestAStateThatIsRebuiltFromTheCommitsClaimsNothingBeforeItsStart(t *testing.T) {
+	r := newRig(t, evidenceSchema()...)
+	r.set("START", "latest")
+	r.topic.Produce(t, r.unwanted(6)...)
+	r.load()
+	r.send(6)
+	r.load()
+	r.db.Exec(t, "DROP TABLE sluice_offsets SYNC")
+	r.send(6)
+	require.Contains(t, r.sluice(0, "resolve", "--from-commits", "--yes"), "a backfill would load it again")
+	r.load()
+	require.Contains(t, r.sluice(0, "audit"), "6 records at 6 offsets")
 }
 
 func TestALostStateStartsOver(t *testing.T) {

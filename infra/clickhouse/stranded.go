@@ -36,9 +36,8 @@ func (l *localTable) warnOfStranded(r *reading, asked time.Time) {
 				continue
 			}
 			l.target.log.Warn(fmt.Sprintf("the column %q of %s was renamed or dropped during a batch's insert, or just after it. "+
-				"Unless the pipeline was paused, later mutations may fail, and a renamed column may have lost that batch's values. "+
-				"Run OPTIMIZE TABLE %s FINAL and, after a rename, sluice reload for that time. Next time, pause first", c.name, before.name, before.name.SQL()),
-				"batch", last.batch, "inserted", ended.Format(time.RFC3339), "server", last.shape.address)
+				"If the pipeline was paused for that, all is well. If not, later mutations may fail, and a renamed column may have lost "+
+				"that batch's values: docs/mending.md has the steps", c.name, before.name), "batch", last.batch, "server", last.shape.address)
 		}
 	}
 }

@@ -23,8 +23,9 @@ func printed(t *testing.T, page, heading, language string) string {
 func (r *rig) follow(recipe string) {
 	r.t.Helper()
 	for line := range strings.Lines(recipe) {
+		line, _, _ = strings.Cut(line, " # ")
 		if sql, ok := strings.CutPrefix(strings.TrimSpace(line), "clickhouse client --query "); ok {
-			r.db.Exec(r.t, strings.Trim(sql, "'"))
+			r.db.Exec(r.t, sql[1:len(sql)-1])
 		} else {
 			r.sluice(0, append(strings.Fields(line)[1:], "--yes")...)
 		}

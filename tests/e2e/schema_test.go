@@ -71,10 +71,14 @@ func TestAColumnThatIsRenamedDuringAnInsertIsReportedAndCanBeMended(t *testing.T
 	log := r.alterDuringAnInsert("ALTER TABLE events RENAME COLUMN n TO m")
 	testbed.RequireSame(t, "the rows whose value the server lost", r.good[:6], r.db.Ints(t, "SELECT id FROM events WHERE m = 0"))
 	require.Equal(t, 1, strings.Count(log, `the column "n" of `+r.db.Name+".events "+strandedWarning), log)
-	require.Contains(t, log, "batch="+r.db.Strings(t, "SELECT toString(_batch) FROM events WHERE id = 1")[0])
+	batch := r.db.Value(t, "SELECT _batch FROM events WHERE id = 1")
+	require.Contains(t, log, "batch="+batch)
 
-	r.db.Exec(t, "OPTIMIZE TABLE events FINAL")
-	r.sluice(0, "reload", "--from", "earliest", "--yes")
+	// A mutation that has failed keeps the broken part from being merged.
+	_, err := r.db.Try("ALTER TABLE events UPDATE m = m WHERE 1 SETTINGS mutations_sync = 1")
+	require.ErrorContains(t, err, "Unknown expression identifier `n`")
+	recipe := printed(t, "mending.md", "A column that was renamed or dropped during an insert", "sh")
+	r.follow(strings.NewReplacer("shop", r.db.Name, "orders", "events", "4711", batch).Replace(recipe))
 	r.verify()
 	require.Equal(t, []int64{7}, r.db.Ints(t, "SELECT DISTINCT m FROM events"))
 }

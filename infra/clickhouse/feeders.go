@@ -105,7 +105,7 @@ func (t *target) checkKafkaTables(ctx context.Context, s *conn.Session, sh *shap
 		return err
 	})
 	if err != nil && !fault.IsAway(err) && ctx.Err() == nil {
-		r.add("kafka engine", OK, "", "detached tables, which a restart would bring back, were not checked: %v", err)
+		r.add("kafka engine", OK, "", "detached tables, which a restart would bring back, were not checked: %s", fault.Said(err))
 		err = nil
 	}
 	all, ours := slices.Concat(attached, detached), append(sh.watched(), t.cfg.target())

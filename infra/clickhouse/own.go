@@ -221,8 +221,8 @@ func (db *DB) create(ctx context.Context, s *conn.Session, h *home, absent []Own
 		case fault.HasCode(err, proto.ErrTableAlreadyExists):
 			return fault.Away("another worker is creating sluice's own tables: %w", err)
 		case fault.HasCode(err, proto.ErrAccessDenied):
-			return fault.Misconfigured("%s is missing or hidden, and this user may not create it. "+
-				"Run `sluice doctor --fix` once as a user who may, or `sluice doctor` to see the SQL and the grants", db.state.name(absent[0].Name))
+			return fault.Misconfigured("%s is missing or hidden, and this user may not create it: %s. "+
+				"Grant that, or run `sluice doctor --fix` once as a user who may", db.state.name(absent[0].Name), fault.Said(err))
 		case fault.Rejected(err):
 			return fault.Misconfigured("creating sluice's own tables in %s: %w", db.state.database, err)
 		case err != nil:

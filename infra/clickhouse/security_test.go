@@ -119,7 +119,7 @@ func TestUsers(t *testing.T) {
 
 	// A user who may not create the tables is given the SQL, and works once they exist.
 	least := login("least")
-	require.ErrorContains(t, as[*handler.ConfigError](t, least.db.Store().Prepare(t.Context())), "may not create it")
+	require.Regexp(t, "may not create it: .*grant CREATE TABLE", as[*handler.ConfigError](t, least.db.Store().Prepare(t.Context())).Error())
 	unsafe := least.doctor(true, clickhouse.Unsafe)
 	require.Len(t, unsafe, 1)
 	database.Exec(t, strings.Split(unsafe[0].SQL, ";\n")...)
@@ -130,6 +130,9 @@ func TestUsers(t *testing.T) {
 	}
 	require.Equal(t, strings.TrimSpace(sqlIn(t, "clickhouse.md")[1]), strings.ReplaceAll(strings.Join(grants, ";\n")+";", "least", "loader"))
 	require.Len(t, grants, 3)
+	passed := fmt.Sprint(least.doctor(false, clickhouse.OK))
+	require.Contains(t, passed, "system.detached_tables")
+	require.NotContains(t, passed, "run: sluice doctor")
 	least.prepare().work(`{"n":1}`)
 	landed, err := least.target.Landed(t.Context(), least.describe(), &offsets.Batch{ID: 7})
 	require.NoError(t, err)

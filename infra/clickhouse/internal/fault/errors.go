@@ -115,6 +115,14 @@ func HasCode(err error, codes ...proto.Error) bool {
 	return ok && slices.Contains(codes, e.code)
 }
 
+// Said is what the server sent, without the advice that was added to it, or else the whole error.
+func Said(err error) string {
+	if e, ok := errors.AsType[*Exception](err); ok {
+		return e.Error()
+	}
+	return err.Error()
+}
+
 // Rejected says that a server answered, and will answer the same next time.
 func Rejected(err error) bool {
 	_, sent := errors.AsType[*Exception](err)

@@ -1,6 +1,7 @@
 package cdc_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -73,6 +74,35 @@ func TestALargeValueIsKeptOrItsMessageRejected(t *testing.T) {
 	m.load()
 	m.sluice(0, "redrive")
 	require.Equal(t, []string{"1 2 first", "2 2 second", "3 2 third"}, m.rows())
+}
+
+// A key is changed, and then used again in an added partition, which is loaded first. A merge
+// takes the row that had the large value.
+func TestAnAddedPartitionThatOvertakesAChangeOfKeyLeavesItsLargeValue(t *testing.T) {
+	t.Parallel()
+	const backlog = 100
+	m := newTopic(t, 2)
+	m.create("UInt256", "ORDER BY id")
+	m.emit(event{op: "c", id: 1, row: `"n":1,"body":"first"`, commit: 1, lsn: 10})
+	m.load()
+	for n := range int64(backlog) {
+		m.emit(event{op: "u", id: 9, row: `"body":"` + strings.Repeat("x", 1000) + `"`, commit: 10 + n, lsn: 11 + n})
+	}
+	m.emit(
+		event{op: "d", id: 1, commit: 190, lsn: 200, headers: [][2]string{{"__debezium.newkey", `{"id":2}`}}},
+		event{op: "c", id: 2, row: `"n":1,` + unchanged, commit: 190, lsn: 200, headers: [][2]string{{"__debezium.oldkey", `{"id":1}`}}},
+		event{op: "d", id: 9, commit: 200, lsn: 210},
+		event{op: "c", id: 1, row: `"n":2,"body":"second"`, commit: 210, lsn: 9000, partition: 1},
+	)
+
+	slow := testbed.StartSluice(t, m.settings.With(testbed.Settings{"BATCH_ROWS": "2", "RATE_LIMIT": "4", "RDKAFKA_MAX_PARTITION_FETCH_BYTES": "1000"}), "run")
+	slow.Await(t, "the added partition", func() bool { return m.db.Int(t, "SELECT count() FROM items WHERE body = 'second'") > 0 })
+	require.Zero(t, slow.Stop(t).Code)
+	require.Less(t, m.topic.Committed(t, m.settings["KAFKA_GROUP"])[0], int64(backlog), "the change of key must still be to come")
+	m.db.Exec(t, "OPTIMIZE TABLE items FINAL")
+	m.load()
+	require.Equal(t, []string{"1 2 second", "2 1 first"}, m.rows())
+	require.Zero(t, m.db.Int(t, "SELECT count() FROM sluice_dead_letters"))
 }
 
 // The first try's rows have replaced all that its values came from, and the second has a new token.

@@ -195,6 +195,7 @@ type event struct {
 	partition int32
 	// commit and lsn are the sequence, where 0 is null. Sent is in milliseconds.
 	commit, lsn, sent int64
+	headers           [][2]string
 }
 
 const unchanged = `"body":"__debezium_unavailable_value"`
@@ -211,7 +212,7 @@ func (m *mirror) emit(events ...event) {
 			lsn = "null"
 		}
 		sent := 1_800_000_000_000 + cmp.Or(e.sent, e.lsn)
-		m.send(message{Partition: e.partition, TimestampMs: sent, Key: new(fmt.Sprintf(`{"id":%d}`, e.id)), Value: new(fmt.Sprintf(
+		m.send(message{Partition: e.partition, TimestampMs: sent, Headers: e.headers, Key: new(fmt.Sprintf(`{"id":%d}`, e.id)), Value: new(fmt.Sprintf(
 			`{%q:{"id":%d%s},"source":{"connector":"postgresql","lsn":%s,"sequence":"[%s,\"%d\"]"},"op":%q,"ts_ms":%d}`,
 			side, e.id, strings.TrimSuffix(","+e.row, ","), lsn, commit, e.lsn, e.op, sent))})
 	}

@@ -21,15 +21,19 @@ func (r *resolver) replaceState(ctx context.Context, remedy Remedy, confirm Conf
 		return Change{}, err
 	}
 	if remedy == FromCommits {
+		forgets := false
 		for key, offset := range commits {
 			start := starts[key]
+			forgets = forgets || !start.Floating && !start.Inherited && min(start.Offset, offset) > 0
 			starts[key] = offsets.Start{Offset: min(start.Offset, offset), Inherited: start.Inherited}
 		}
 		change.Summary = fmt.Sprintf("The pipeline goes on from the commits of group %q, which has them for %d of %d partitions; any others start at %s. "+
-			"Batches that were finished after their commit are loaded again. All from %[4]s up to the commits counts as loaded.",
-			r.Options.Group, len(commits), len(starts), r.Options.Start)
-		if kind := r.Options.Start.Kind; kind != Earliest && kind != Committed {
-			change.Summary += " What was loaded before that is forgotten: an audit leaves it out, and a backfill would load it again."
+			"Batches that were finished after their commit are loaded again.", r.Options.Group, len(commits), len(starts), r.Options.Start)
+		if forgets {
+			change.Summary += " What was loaded before SLUICE_START is forgotten: an audit leaves it out, and a backfill would load it again. " +
+				"To keep it, add --start with the time of the first record that was loaded."
+		} else {
+			change.Summary += " All before the commits counts as loaded."
 		}
 	}
 	if err := confirm(change); err != nil {

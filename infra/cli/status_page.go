@@ -52,7 +52,7 @@ func drawOverview(p *page, statuses []status.Status) {
 
 func drawStatus(p *page, s status.Status) {
 	if s.State == status.New {
-		p.line("Pipeline %q is new: no worker has run it yet. To list those that have run: sluice status --all", s.Pipeline)
+		p.line("Pipeline %q is new: no worker has run it yet. If one has, its state is lost: run sluice resolve. To list those that have run: sluice status --all", s.Pipeline)
 		return
 	}
 	p.line("Pipeline %q is %s, at %s.", s.Pipeline, s.State, instant(s.Time))

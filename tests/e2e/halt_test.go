@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	json "github.com/goccy/go-json"
 	"github.com/stretchr/testify/require"
@@ -293,17 +294,29 @@ func TestAStateIsRebuiltFromTheCommits(t *testing.T) {
 }
 
 func TestAStateThatIsRebuiltFromTheCommitsClaimsNothingBeforeItsStart(t *testing.T) {
+	const forgets = "a backfill would load it again"
 	r := newRig(t, evidenceSchema()...)
 	r.set("START", "latest")
 	r.topic.Produce(t, r.unwanted(6)...)
 	r.load()
+	began := time.Now().UTC().Format("2006-01-02T15:04:05.000Z")
 	r.send(6)
 	r.load()
-	r.db.Exec(t, "DROP TABLE sluice_offsets SYNC")
-	r.send(6)
-	require.Contains(t, r.sluice(0, "resolve", "--from-commits", "--yes"), "a backfill would load it again")
-	r.load()
-	require.Contains(t, r.sluice(0, "audit"), "6 records at 6 offsets")
+	for _, c := range []struct {
+		flags   []string
+		audited string
+	}{
+		{nil, "3 records at 3 offsets"},
+		{[]string{"--start", "committed", "--start-group", "expired", "--start-fallback", "latest"}, "3 records at 3 offsets"},
+		{[]string{"--start", began}, "15 records at 15 offsets"},
+	} {
+		r.db.Exec(t, "DROP TABLE sluice_offsets SYNC")
+		require.Contains(t, r.sluice(0, "status"), "its state is lost")
+		r.send(3)
+		require.Contains(t, r.sluice(0, append([]string{"resolve", "--from-commits", "--yes"}, c.flags...)...), forgets)
+		r.load()
+		require.Contains(t, r.sluice(0, "audit"), c.audited)
+	}
 }
 
 func TestALostStateStartsOver(t *testing.T) {

@@ -149,6 +149,8 @@ type Insert struct {
 	Steady bool
 	// Replay says that rows may have been sent under the token before.
 	Replay bool
+	// FromMs is a timestamp from which Kafka gives all of the batch's records, or 0 where none is known.
+	FromMs int64
 	// Block has at least one row.
 	Block *coerce.Block
 }

@@ -68,7 +68,7 @@ func (s *settler) insert(ctx context.Context, w *work, shard int, steady bool) (
 	ack, err := s.Target.Insert(ctx, Insert{
 		Fence: fence, Table: s.target.table, Shard: id, Block: block,
 		Token: dedup.Token(w.batch.ID, w.batch.Attempt.Number, id), Mark: dedup.ReceiptMark(&w.batch, id), Steady: steady,
-		Replay: w.Tries[shard] != dedup.Never,
+		Replay: w.Tries[shard] != dedup.Never, FromMs: w.oldestMs,
 	})
 	try.receipt, try.err = dedup.Receipt{Sent: block.Rows(), Rows: ack.Rows, Blocks: ack.Blocks, Duplicates: ack.Duplicates, Steady: steady}, err
 	return try

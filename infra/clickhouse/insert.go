@@ -136,7 +136,7 @@ func (t *target) insertAt(ctx context.Context, s *conn.Session, l *localTable, s
 		return err
 	})
 	if sent {
-		l.written.Store(&written{st.shape, in.Batch, time.Now()})
+		l.written.Store(&written{st.shape, in.Batch, in.FromMs, time.Now()})
 	}
 	if err != nil {
 		return ack, insertError(ctx, st, err, sent, current)

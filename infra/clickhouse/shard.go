@@ -50,7 +50,9 @@ type sighting struct{ address, server string }
 // reading is a shape, and the gauge that was read while it held.
 type reading struct {
 	*shape
-	gauge    offsets.Gauge
+	gauge offsets.Gauge
+	// asked is when the gauge was asked for, by this process's clock.
+	asked    time.Time
 	progress map[quote.Table]progress
 	// elsewhere holds what is unsafe on the other replicas.
 	elsewhere []Finding
@@ -106,15 +108,6 @@ func (l *localTable) keep(s *conn.Session, r *reading) {
 
 // read takes a reading. It costs one query, unless a table or the server has changed.
 func (l *localTable) read(ctx context.Context, s *conn.Session) (*reading, error) {
-	asked := time.Now()
-	r, err := l.refresh(ctx, s)
-	if err == nil {
-		l.warnOfStranded(r, asked)
-	}
-	return r, err
-}
-
-func (l *localTable) refresh(ctx context.Context, s *conn.Session) (*reading, error) {
 	if last := l.cached(s); last != nil && last.peer.Version == s.Peer.Version {
 		r, err := last.measure(ctx, s)
 		if fault.HasCode(err, proto.ErrUnknownTable) {
@@ -127,6 +120,7 @@ func (l *localTable) refresh(ctx context.Context, s *conn.Session) (*reading, er
 		}
 		// A restart may have changed the windows that the server gives by default.
 		if r != nil && r.gauge.Booted.Sub(last.gauge.Booted).Abs() <= offsets.BootSlack {
+			l.warnOfStranded(r)
 			return r, nil
 		}
 	}
@@ -144,6 +138,7 @@ func (l *localTable) refresh(ctx context.Context, s *conn.Session) (*reading, er
 			return nil, retry.RetryableError(fault.Away("%s on %s keeps changing", l.name, s.Address))
 		}
 		l.keep(s, r)
+		l.warnOfStranded(r)
 		return r, nil
 	})
 }
@@ -254,6 +249,7 @@ func (sh *shape) measure(ctx context.Context, s *conn.Session) (*reading, error)
 		}
 	}
 	holds := false
+	r.asked = time.Now()
 	err = s.Query(ctx, conn.Query{SQL: sh.measureSQL()}, func(row conn.Row) error {
 		var name quote.Table
 		var partition string

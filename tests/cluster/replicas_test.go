@@ -156,6 +156,7 @@ func TestReplicasThatDiffer(t *testing.T) {
 			worker.Await(t, "a lag of 0", r.caughtUp)
 		}
 		require.Zero(t, worker.Stop(t).Code)
+		require.NotContains(t, worker.Stderr(), "was renamed or dropped")
 		dbs[1].Exec(t, "SYSTEM START REPLICATION QUEUES events")
 		r.verifyCopies(dbs)
 		testbed.RequireSame(t, "the notes", noted, dbs[1].Ints(t, "SELECT id FROM events WHERE note = 'new'"))
@@ -182,7 +183,8 @@ func TestReplicasThatDiffer(t *testing.T) {
 			require.Equal(t, []int64{id}, db.Ints(t, "SELECT id FROM events WHERE remark = 'kept'"))
 		}
 		require.Contains(t, worker.Stderr(), "was renamed or dropped")
-		dbs[0].Exec(t, "OPTIMIZE TABLE events FINAL SETTINGS alter_sync = 2", "ALTER TABLE events DROP COLUMN remark SETTINGS alter_sync = 2")
+		dbs[0].Exec(t, "ALTER TABLE events ADD COLUMN note String SETTINGS alter_sync = 2", "ALTER TABLE events DROP COLUMN note SETTINGS alter_sync = 2",
+			"ALTER TABLE events DROP COLUMN remark SETTINGS alter_sync = 2")
 	})
 
 	t.Run("a replay on one that lags", func(t *testing.T) {

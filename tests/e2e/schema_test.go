@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -66,30 +67,33 @@ func (r *rig) alterDuringAnInsert(statement string) string {
 	return strings.ReplaceAll(worker.Stderr(), `\"`, `"`)
 }
 
+// mendColumn follows the manual, for a table that has lost the column n.
+func (r *rig) mendColumn(table, log string) {
+	r.t.Helper()
+	require.Equal(r.t, 1, strings.Count(log, `the column "n" of `+r.db.Name+"."+table+" "+strandedWarning), log)
+	from := regexp.MustCompile(`reload_from=(\d\S+)`).FindStringSubmatch(log)
+	require.NotNil(r.t, from, log)
+	recipe := printed(r.t, "mending.md", "A column that was renamed or dropped during an insert", "sh")
+	r.follow(strings.NewReplacer("orders", table, "customer", "n", "String", "UInt8", "2031-05-06T03:00:00Z", from[1]).Replace(recipe))
+	r.verify()
+}
+
 func TestAColumnThatIsRenamedDuringAnInsertIsReportedAndCanBeMended(t *testing.T) {
 	r := newRig(t, evidenceSchema()...)
 	log := r.alterDuringAnInsert("ALTER TABLE events RENAME COLUMN n TO m")
 	testbed.RequireSame(t, "the rows whose value the server lost", r.good[:6], r.db.Ints(t, "SELECT id FROM events WHERE m = 0"))
-	require.Equal(t, 1, strings.Count(log, `the column "n" of `+r.db.Name+".events "+strandedWarning), log)
-	batch := r.db.Value(t, "SELECT _batch FROM events WHERE id = 1")
-	require.Contains(t, log, "batch="+batch)
-
-	// A mutation that has failed keeps the broken part from being merged.
-	_, err := r.db.Try("ALTER TABLE events UPDATE m = m WHERE 1 SETTINGS mutations_sync = 1")
-	require.ErrorContains(t, err, "Unknown expression identifier `n`")
-	recipe := printed(t, "mending.md", "A column that was renamed or dropped during an insert", "sh")
-	r.follow(strings.NewReplacer("shop", r.db.Name, "orders", "events", "4711", batch).Replace(recipe))
-	r.verify()
+	require.Contains(t, log, "batch="+r.db.Value(t, "SELECT _batch FROM events WHERE id = 1"))
+	r.mendColumn("events", log)
 	require.Equal(t, []int64{7}, r.db.Ints(t, "SELECT DISTINCT m FROM events"))
 }
 
-func TestAColumnOfAViewsTargetThatIsDroppedDuringAnInsertIsReported(t *testing.T) {
-	r := newRig(t, viewSchema()...)
-	r.db.Exec(t, "ALTER TABLE copies ADD COLUMN spare UInt8")
-	log := r.alterDuringAnInsert("ALTER TABLE copies DROP COLUMN spare")
-	require.Equal(t, 1, strings.Count(log, `the column "spare" of `+r.db.Name+".copies "+strandedWarning), log)
-	r.db.Exec(t, "OPTIMIZE TABLE copies FINAL", "DELETE FROM copies WHERE id = 1")
-	testbed.RequireSame(t, "copies", r.good[1:], r.ids("copies"))
+func TestAColumnOfAViewsTargetThatIsDroppedDuringAnInsertIsReportedAndCanBeMended(t *testing.T) {
+	r := newRig(t, append(evidenceSchema(), "CREATE TABLE copies AS events", "CREATE MATERIALIZED VIEW to_copies TO copies AS SELECT * EXCEPT n FROM events")...)
+	log := r.alterDuringAnInsert("ALTER TABLE copies DROP COLUMN n")
+	// This fails on the insert's parts, unless a merge has taken them, and is tried until it passes.
+	r.db.Exec(t, "ALTER TABLE copies UPDATE _row = _row WHERE 1 SETTINGS mutations_sync = 0")
+	r.mendColumn("copies", log)
+	require.Zero(t, r.db.Int(t, "SELECT count() FROM system.mutations WHERE database = currentDatabase() AND NOT is_done"))
 }
 
 func TestOtherChangesDuringAnInsertDoNoHarm(t *testing.T) {

@@ -90,10 +90,16 @@ func onHostNetwork(program, config string) (way string, r runner) {
 // AwaitActive waits until each of the replica's tables is connected to Keeper.
 func (r *Replica) AwaitActive(t TB) {
 	t.Helper()
-	Eventually(t, r.Addr+" to be connected to Keeper", func() bool {
-		idle, err := r.send("", "SELECT count() FROM system.replicas WHERE is_readonly OR is_session_expired")
-		return err == nil && idle == "0\n"
+	var idle string
+	var err error
+	connected := poll(func() bool {
+		idle, err = r.send("", "SELECT database, table, is_session_expired, last_queue_update_exception FROM system.replicas WHERE is_readonly OR is_session_expired")
+		return err == nil && idle == ""
 	})
+	if !connected {
+		errs, _ := r.send("", "SELECT last_error_time, name, value, left(last_error_message, 300) FROM system.errors ORDER BY last_error_time DESC LIMIT 8")
+		t.Fatalf("waited %s in vain for %s to be connected to Keeper (error: %v). Tables that are not:\n%sIts latest errors:\n%s", Patience, r.Addr, err, idle, errs)
+	}
 }
 
 // Copies is one database on each replica of a shard.

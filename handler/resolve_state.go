@@ -24,8 +24,9 @@ func (r *resolver) replaceState(ctx context.Context, remedy Remedy, confirm Conf
 		forgets := false
 		for key, offset := range commits {
 			start := starts[key]
-			forgets = forgets || !start.Floating && !start.Inherited && min(start.Offset, offset) > 0
-			starts[key] = offsets.Start{Offset: min(start.Offset, offset), Inherited: start.Inherited}
+			from := min(start.Offset, offset)
+			forgets = forgets || !start.Floating && !start.Inherited && from > 0
+			starts[key] = offsets.Start{Offset: from, Inherited: start.Inherited}
 		}
 		change.Summary = fmt.Sprintf("The pipeline goes on from the commits of group %q, which has them for %d of %d partitions; any others start at %s. "+
 			"Batches that were finished after their commit are loaded again.", r.Options.Group, len(commits), len(starts), r.Options.Start)

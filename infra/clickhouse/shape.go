@@ -243,7 +243,7 @@ func (sh *shape) identify(ctx context.Context, s *conn.Session) error {
 // brings. The tokens in a view's target name the views on the way: by their UUIDs
 // in 24.8, while in 26.7 they outlast a view that is dropped and created again.
 func (sh *shape) windowID(t *table) string {
-	ids := []string{cmp.Or(t.group, t.uuid)}
+	ids := []string{t.identity()}
 	seen := map[*table]bool{}
 	for todo := []*table{t}; len(todo) > 0; todo = todo[1:] {
 		for _, source := range sh.tables {

@@ -1,7 +1,6 @@
 package clickhouse
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -34,7 +33,7 @@ func (l *localTable) warnOfStranded(r *reading) {
 	}
 	for _, before := range last.shape.keepers() {
 		after := r.find(before.name)
-		if after == nil || cmp.Or(before.group, before.uuid) != cmp.Or(after.group, after.uuid) || after.modified > ended.Unix() {
+		if after == nil || before.identity() != after.identity() || after.modified > ended.Unix() {
 			continue
 		}
 		for _, c := range before.columns {

@@ -86,6 +86,9 @@ func (cs columns) beneath(expression string) columns {
 	return slices.SortedFunc(maps.Values(found), func(a, b column) int { return cmp.Compare(a.name, b.name) })
 }
 
+// identity is the same on a table's replicas, and changes when it is swapped or made anew.
+func (t *table) identity() string { return cmp.Or(t.group, t.uuid) }
+
 func (t *table) isView() bool { return t.engine == "MaterializedView" }
 
 // keepsTokens says that the table's engine can remember tokens.
